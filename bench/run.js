@@ -1,0 +1,13 @@
+import { describeMachine } from './lib/harness.js';
+import * as memory from './memory.js';
+
+const suites = { ...memory };
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites);
+const unknown = chosen.find((name) => !(name in suites));
+if (unknown !== undefined) throw new Error(`No suite ${unknown}: use any of ${Object.keys(suites).join(', ')}`);
+
+console.log(describeMachine());
+for (const name of chosen) {
+  console.log(`\n${name}`);
+  await suites[name]();
+}

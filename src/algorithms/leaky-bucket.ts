@@ -1,0 +1,16 @@
+import type { Algorithm } from './model.js';
+import { drained, tokenBucket } from './token-bucket.js';
+
+/** A token bucket read the other way round: usage is the work ahead, and a call starts when that has drained. */
+export const leakyBucket: Algorithm = {
+  usage: tokenBucket.usage,
+  timeUntil: tokenBucket.timeUntil,
+  charge: tokenBucket.charge,
+
+  // Only the last in line can give its place back. Otherwise the next call would start together with another.
+  refund(terms, state, now, usage, amount, receipt) {
+    if (usage > receipt.mark - drained(terms, now - receipt.time) + terms.slack) return;
+    state.time = now;
+    state.used = Math.max(0, usage - amount);
+  },
+};

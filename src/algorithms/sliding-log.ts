@@ -1,0 +1,69 @@
+import type { Algorithm, Entries } from './model.js';
+
+/** The rank of the oldest entry made at `time` or later. */
+function rankFrom(entries: Entries, time: number): number {
+  let low = 0;
+  let high = entries.count();
+  while (low < high) {
+    const middle = Math.floor((low + high) / 2);
+    if (entries.timeAt(middle) < time) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** The last entry that must expire for usage to fall to `target`, sought from the nearer end. */
+function rankThatFrees(entries: Entries, target: number): number {
+  const last = entries.count() - 1;
+  let rank = last;
+  if (target < entries.total / 2) {
+    for (let kept = entries.valueAt(rank); kept <= target && rank > 0; kept += entries.valueAt(rank)) rank--;
+  } else {
+    rank = 0;
+    for (let kept = entries.total - entries.valueAt(0); kept > target && rank < last; kept -= entries.valueAt(rank)) {
+      rank++;
+    }
+  }
+  return rank;
+}
+
+/** Each entry is the time and the cost of a hit. The running total keeps a call's work apart from the log's length. */
+export const slidingLog: Algorithm = {
+  usage(terms, { entries }, now) {
+    const count = entries.count();
+    let expired = 0;
+    for (; expired < count && entries.timeAt(expired) + terms.per <= now; expired++) {
+      entries.total -= entries.valueAt(expired);
+    }
+    if (expired > 0) entries.dropOldest(expired);
+    // Fractional costs leave rounding error in the total.
+    if (expired === count || entries.total < 0) entries.total = 0;
+    return entries.total;
+  },
+
+  timeUntil(terms, { entries }, now, _usage, target) {
+    return entries.timeAt(rankThatFrees(entries, target)) + terms.per - now;
+  },
+
+  charge(terms, state, now, usage, amount) {
+    const { entries } = state;
+    const last = entries.count() - 1;
+    // Hits in one millisecond share an entry, dated by the latest, so a log never outgrows its period.
+    if (last >= 0 && Math.floor(state.time) === Math.floor(now)) entries.set(last, now, entries.valueAt(last) + amount);
+    else entries.push(now, amount);
+    entries.total = usage + amount;
+    state.time = now;
+    state.expiresAt = now + terms.per;
+    return 0;
+  },
+
+  refund(_terms, { entries }, _now, usage, amount, receipt) {
+    const rank = rankFrom(entries, receipt.time);
+    if (rank === entries.count()) return;
+    const time = entries.timeAt(rank);
+    if (Math.floor(time) !== Math.floor(receipt.time)) return;
+    const refund = Math.min(amount, entries.valueAt(rank));
+    entries.set(rank, time, entries.valueAt(rank) - refund);
+    entries.total = usage - refund;
+  },
+};

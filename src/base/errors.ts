@@ -1,0 +1,45 @@
+/** Why a limiter said no. */
+export type DenialReason =
+  | 'rate-limited'
+  | 'quota-exceeded'
+  | 'too-many-concurrent'
+  | 'banned'
+  | 'cost-too-high'
+  | 'store-unavailable';
+
+/** Why a call that would have waited was turned away. */
+export type RejectionReason = DenialReason | 'overloaded' | 'circuit-open' | 'throttled' | 'closed';
+
+/** The one way in which anything that waits says no. */
+export class RejectedError extends Error {
+  override readonly name = 'RejectedError';
+  readonly reason: RejectionReason;
+  /** How long to stay away; `Infinity` if no wait helps. */
+  readonly retryAfterMs: number;
+
+  constructor(reason: RejectionReason, retryAfterMs: number = Infinity) {
+    super(`Rejected (${reason})${retryAfterMs === Infinity ? '' : `: retry after ${retryAfterMs} ms`}`);
+    this.reason = reason;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** A mistake in an option or argument. The message names the field, the value and the fix. */
+export class OptionError extends TypeError {
+  override readonly name = 'OptionError';
+}
+
+/** `invalid('burst', -1, 'use a number above 0')` reads "burst is -1: use a number above 0". */
+export function invalid(field: string, value: unknown, fix: string): OptionError {
+  return new OptionError(`${field} is ${show(value)}: ${fix}`);
+}
+
+/** A value as a message quotes it: short, and on one line. */
+export function show(value: unknown): string {
+  if (value === undefined) return 'missing';
+  if (typeof value === 'string') return JSON.stringify(value.length > 60 ? `${value.slice(0, 60)}…` : value);
+  if (typeof value === 'function') return 'a function';
+  if (Array.isArray(value)) return value.length === 0 ? 'an empty list' : 'a list';
+  if (typeof value === 'object' && value !== null) return 'an object';
+  return String(value);
+}

@@ -1,0 +1,41 @@
+import { invalid } from './errors.js';
+import { readChoice } from './options.js';
+
+export interface Listenable<Events> {
+  /** Adds a listener, and returns the function that removes it. */
+  on<Name extends keyof Events & string>(name: Name, listener: (event: Events[Name]) => void): () => void;
+}
+
+/** Typed events. A listener that throws is reported on the console, and harms neither the caller nor the others. */
+export class Emitter<Events> implements Listenable<Events> {
+  /** Whether anyone listens at all: a hot path tests it before it builds an event. */
+  heard = false;
+  private readonly names: readonly (keyof Events & string)[];
+  private listeners: readonly { name: keyof Events; listener: (event: never) => void }[] = [];
+
+  constructor(...names: (keyof Events & string)[]) {
+    this.names = names;
+  }
+
+  on<Name extends keyof Events & string>(name: Name, listener: (event: Events[Name]) => void): () => void {
+    readChoice('event', name, this.names);
+    if (typeof listener !== 'function') throw invalid('listener', listener, 'use a function');
+    const entry = { name, listener };
+    this.listeners = [...this.listeners, entry];
+    this.heard = true;
+    return () => {
+      this.listeners = this.listeners.filter((other) => other !== entry);
+      this.heard = this.listeners.length > 0;
+    };
+  }
+
+  emit<Name extends keyof Events & string>(name: Name, event: Events[Name]): void {
+    for (const entry of this.listeners) {
+      try {
+        if (entry.name === name) entry.listener(event as never);
+      } catch (error) {
+        console.error(`headgate: a '${name}' listener threw`, error);
+      }
+    }
+  }
+}

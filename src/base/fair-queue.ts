@@ -1,0 +1,72 @@
+import { Heap, type HeapItem } from './heap.js';
+import { type Linked, List } from './list.js';
+
+export interface Queued<Item> extends Linked<Item> {
+  readonly caller: string;
+}
+
+/** One caller's items. Its `priority` is the virtual time at which its next turn starts. */
+interface Flow<Item extends Queued<Item>> extends HeapItem {
+  readonly caller: string;
+  readonly items: List<Item>;
+  weight: number;
+}
+
+/**
+ * Start-time fair queueing: first come, first served per caller, while callers take turns so that each is served
+ * cost in proportion to its weight. A newcomer never displaces the item whose turn it is.
+ */
+export class FairQueue<Item extends Queued<Item>> {
+  size = 0;
+  private readonly flows = new Map<string, Flow<Item>>();
+  /** An emptied flow stays until its turn comes round, so that leaving and rejoining gains a caller nothing. */
+  private readonly turns = new Heap<Flow<Item>>();
+  private virtualTime = 0;
+  private totalWeight = 0;
+
+  push(item: Item, weight: number): void {
+    let flow = this.flows.get(item.caller);
+    if (flow === undefined) {
+      flow = { caller: item.caller, items: new List(), weight: 0, priority: this.virtualTime, position: -1, sequence: 0 };
+      this.flows.set(item.caller, flow);
+      this.turns.push(flow);
+    }
+    this.totalWeight += weight - flow.weight;
+    flow.weight = weight;
+    flow.items.push(item);
+    this.size++;
+  }
+
+  /** The item whose turn it is. */
+  peek(): Item | undefined {
+    for (let flow = this.turns.first; flow !== undefined; flow = this.turns.first) {
+      if (flow.items.first !== undefined) {
+        this.virtualTime = Math.max(this.virtualTime, flow.priority);
+        return flow.items.first;
+      }
+      this.turns.remove(flow);
+      this.flows.delete(flow.caller);
+      this.totalWeight -= flow.weight;
+    }
+    return undefined;
+  }
+
+  /** Records that the caller of `item`, which stays queued, was served `cost`, and passes the turn on. */
+  served(item: Item, cost: number): void {
+    const flow = this.flowOf(item);
+    // Without this, an endless run of new callers would hold time still and starve the others.
+    this.virtualTime += cost / this.totalWeight;
+    this.turns.remove(flow);
+    flow.priority += cost / flow.weight;
+    this.turns.push(flow);
+  }
+
+  remove(item: Item): void {
+    this.flowOf(item).items.remove(item);
+    this.size--;
+  }
+
+  private flowOf(item: Item): Flow<Item> {
+    return this.flows.get(item.caller) as Flow<Item>;
+  }
+}

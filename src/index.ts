@@ -1,0 +1,22 @@
+export type { Clock } from './base/clock.js';
+export type { Duration } from './base/duration.js';
+export { type DenialReason, OptionError, RejectedError, type RejectionReason } from './base/errors.js';
+export { type ManualClock, manualClock } from './base/manual-clock.js';
+export type {
+  Costs,
+  Keys,
+  Limiter,
+  LimiterOptions,
+  Reservation,
+  SyncLimiter,
+  TakeOptions,
+  Usage,
+  WaitOptions,
+  WrapOptions,
+} from './limiter/api.js';
+export { createLimiter } from './limiter/create-limiter.js';
+export type { Decision } from './limiter/decision.js';
+export type { LimitOptions } from './limiter/limit-options.js';
+export { type MemoryStore, type MemoryStoreOptions, memoryStore } from './stores/memory/memory-store.js';
+export type { Snapshot } from './stores/memory/snapshot.js';
+export type { Store } from './stores/store.js';

@@ -1,0 +1,102 @@
+import type { ClockOption } from '../base/clock.js';
+import type { Duration } from '../base/duration.js';
+import type { Listenable } from '../base/events.js';
+import type { Store } from '../stores/store.js';
+import type { Decision } from './decision.js';
+import type { LimitOptions } from './limit-options.js';
+
+export interface LimiterSettings<InStore extends Store = Store> {
+  /** Keeps this limiter's counters apart from others' in the same store. Required with a shared store. */
+  namespace?: string;
+  /** Default: a `memoryStore()` of its own. */
+  store?: InStore;
+  /** Default: the system's, or a shared store's own. */
+  clock?: ClockOption;
+  /** The most calls that may wait at once. Default 100,000. */
+  maxWaiting?: number;
+}
+
+/** One limit, which is then named `default`, or several by name. */
+export type LimiterOptions<Name extends string, InStore extends Store = Store> = LimiterSettings<InStore> &
+  ((LimitOptions & { limits?: never }) | { limits: Record<Name, LimitOptions> });
+
+/** One key for every limit, or one per limit. A key has at most 4,096 characters. */
+export type Keys<Name extends string> = string | Readonly<Partial<Record<Name, string>>>;
+
+/** One cost for every limit, or one per limit: any number from 0 up. */
+export type Costs<Name extends string> = number | Readonly<Partial<Record<Name, number>>>;
+
+export interface LimitsOption<Name extends string> {
+  /** This call's limits, in place of the limiter's. One with the same name, algorithm and `per` shares its counter. */
+  limits?: Readonly<Partial<Record<Name, LimitOptions>>> | ('default' extends Name ? LimitOptions : never) | undefined;
+}
+
+export interface TakeOptions<Name extends string> extends LimitsOption<Name> {
+  /** Default 1, also for limits that it does not name. */
+  cost?: Costs<Name> | undefined;
+}
+
+export interface WaitOptions<Name extends string> extends TakeOptions<Name> {
+  /** Refuse a wait longer than this. Default: `wait` and `wrap` have no bound, and `reserve` does not wait. */
+  maxWait?: Duration | undefined;
+  /** Ends the wait with the signal's reason. */
+  signal?: AbortSignal | undefined;
+  /** Who is waiting. Callers take turns on a limit that they share. Default: the key. */
+  caller?: string | undefined;
+  /** This caller's share of those turns. Default 1. */
+  weight?: number | undefined;
+}
+
+export interface WrapOptions<Name extends string, Args extends unknown[]> extends Omit<WaitOptions<Name>, 'cost'> {
+  /** The key, or a function of the call's arguments. Default: one key for all calls. */
+  key?: Keys<Name> | ((...args: Args) => Keys<Name>) | undefined;
+  /** The cost, or a function of the call's arguments. Default 1. */
+  cost?: Costs<Name> | ((...args: Args) => Costs<Name>) | undefined;
+}
+
+/** A decision that can be corrected. Only the first correction counts, and on a denial none does. */
+export interface Reservation<Name extends string = string> extends Decision<Name>, AsyncDisposable {
+  /** Frees the slots and sets the real cost. Limits that it does not name keep their charge; an overrun is debt. */
+  settle(cost?: Costs<Name>): Promise<void>;
+  /** Frees the slots, and gives back what time has not given back already. */
+  cancel(): Promise<void>;
+}
+
+export interface Usage {
+  used: number;
+  remaining: number;
+  resetMs: number;
+}
+
+export interface LimiterEvents<Name extends string> {
+  /** The final answer to each `take`, `takeSync`, `wait`, `wrap` and `reserve`. */
+  decision: Decision<Name> & { key: Keys<Name> };
+}
+
+export interface Limiter<Name extends string = string> extends Listenable<LimiterEvents<Name>> {
+  /** Charges every limit or none. */
+  take(key: Keys<Name>, options?: TakeOptions<Name>): Promise<Decision<Name>>;
+  /** Resolves when the call may go, in its turn; or rejects with a `RejectedError`. */
+  wait(key: Keys<Name>, options?: WaitOptions<Name>): Promise<Decision<Name>>;
+  /** `fn`, made to wait first and to hold its slots while it runs. */
+  wrap<Args extends unknown[], Result>(
+    fn: (...args: Args) => Result,
+    options?: WrapOptions<Name, Args>,
+  ): (...args: Args) => Promise<Awaited<Result>>;
+  /** Like `take`, but it holds slots and can be corrected. With `maxWait`, it waits its turn. */
+  reserve(key: Keys<Name>, options?: WaitOptions<Name>): Promise<Reservation<Name>>;
+  /** What `take` would answer, charging nothing: `remaining` is what is there before the call. */
+  peek(key: Keys<Name>, options?: TakeOptions<Name>): Promise<Decision<Name>>;
+  usage(key: Keys<Name>, options?: LimitsOption<Name>): Promise<Record<Name, Usage>>;
+  /** Bans the key for this long from now. 0 lifts a ban. */
+  block(key: Keys<Name>, duration: Duration): Promise<void>;
+  /** Forgets usage and bans, on the limits that `key` names. */
+  reset(key: Keys<Name>, options?: LimitsOption<Name>): Promise<void>;
+  /** Rejects waiters and later calls with `closed`. A store that was passed in stays open. */
+  close(): Promise<void>;
+}
+
+/** A limiter on an in-process store. */
+export interface SyncLimiter<Name extends string = string> extends Limiter<Name> {
+  takeSync(key: Keys<Name>, options?: TakeOptions<Name>): Decision<Name>;
+}

@@ -1,0 +1,84 @@
+import { type Agenda, type Appointment, appointment } from '../base/agenda.js';
+import type { Clock } from '../base/clock.js';
+import type { Eventually } from '../base/eventually.js';
+import type { Item, StoreAnswer } from '../stores/store.js';
+import { combine, type Decision, findDeciding } from './decision.js';
+
+/** What a charge needs in order to be corrected and to keep its slots. */
+export interface Books {
+  readonly clock: Clock;
+  readonly renewals: Agenda;
+  adjust(items: readonly Item[]): Eventually<unknown>;
+}
+
+/** One attempt on some limits: its decision and, if it was allowed, the means to correct it once. */
+export class Charge {
+  readonly decision: Decision;
+  readonly items: readonly Item[];
+  readonly answers: readonly StoreAnswer[];
+  /** The index of the item that the decision describes. */
+  readonly deciding: number;
+  private readonly books: Books;
+  private open: boolean;
+  private renewal: Appointment | undefined = undefined;
+
+  constructor(books: Books, items: readonly Item[], answers: readonly StoreAnswer[]) {
+    this.books = books;
+    this.items = items;
+    this.answers = answers;
+    this.deciding = findDeciding(items, answers);
+    this.decision = combine(items, answers, this.deciding);
+    this.open = this.decision.allowed;
+  }
+
+  /** Renews the slots until they are settled or have been held for their `maxHold`. */
+  keepSlots(): void {
+    if (!this.open) return;
+    const { clock, renewals } = this.books;
+    const since = clock.now();
+    const interval = Math.min(...this.items.filter(isSlot).map(({ limit }) => Math.min(limit.per / 3, limit.maxHold)));
+    let held = this.items.filter(isSlot);
+    const plan = (): void => {
+      const end = since + Math.min(...held.map(({ limit }) => limit.maxHold));
+      if (held.length > 0) renewals.set(renewal, Math.min(clock.now() + interval, end));
+    };
+    const renewal = appointment(() => {
+      const before = held;
+      held = held.filter(({ limit }) => clock.now() < since + limit.maxHold);
+      void this.correct((item) => (held.includes(item) ? 1 : before.includes(item) ? -1 : 0));
+      plan();
+    });
+    this.renewal = renewal;
+    plan();
+  }
+
+  /** Frees the slots, and makes each other cost what `costOf` says. Only the first call counts. */
+  settle(costOf: (item: Item, index: number) => number = keepCost): Eventually<unknown> {
+    if (!this.open) return undefined;
+    this.open = false;
+    if (this.renewal !== undefined) this.books.renewals.cancel(this.renewal);
+    return this.correct((item, index) => (isSlot(item) ? -1 : costOf(item, index) - item.cost));
+  }
+
+  cancel(): Eventually<unknown> {
+    return this.settle(() => 0);
+  }
+
+  private correct(differenceOf: (item: Item, index: number) => number): Eventually<unknown> {
+    const corrections: Item[] = [];
+    this.items.forEach((item, index) => {
+      const cost = differenceOf(item, index);
+      const { key, at, mark } = this.answers[index] as StoreAnswer;
+      if (cost !== 0) corrections.push({ limit: item.limit, key, cost, receipt: { time: at, cost: item.cost, mark } });
+    });
+    return corrections.length === 0 ? undefined : this.books.adjust(corrections);
+  }
+}
+
+export function isSlot(item: Item): boolean {
+  return item.limit.algorithm === 'concurrent';
+}
+
+function keepCost(item: Item): number {
+  return item.cost;
+}

@@ -1,0 +1,76 @@
+import { type Answer, BANNED, FITS, OVER, TOO_COSTLY } from '../algorithms/meter.js';
+import type { DenialReason } from '../base/errors.js';
+import type { Item, Limit, StoreAnswer } from '../stores/store.js';
+
+export interface Decision<Name extends string = string> {
+  /** Whether the call may go ahead. */
+  allowed: boolean;
+  /** Why not, on a denial. */
+  reason: DenialReason | undefined;
+  /** The limit that the next three describe: the one with the longest wait, or with the fewest such calls left. */
+  limitName: Name;
+  /** As configured, or a bucket's `burst` if that is larger. */
+  limit: number;
+  /** The whole units that could be taken now. */
+  remaining: number;
+  /** The time until the limit is whole again. */
+  resetMs: number;
+  /** 0 if allowed; else the least wait after which the same call passes (for `concurrent`, a hint), or `Infinity`. */
+  retryAfterMs: number;
+  /** A leaky bucket's wait before the work may start, else 0. */
+  delayMs: number;
+  /** The shared store was not reached. */
+  degraded: boolean;
+}
+
+export function decisionOf(limit: Limit, answer: Answer, degraded: boolean): Decision {
+  const allowed = answer.status === FITS;
+  return {
+    allowed,
+    reason: allowed ? undefined : reasonOf(limit, answer.status),
+    limitName: limit.name,
+    limit: limit.size,
+    remaining: answer.remaining,
+    resetMs: answer.resetMs,
+    retryAfterMs: answer.retryAfterMs,
+    delayMs: answer.delayMs,
+    degraded,
+  };
+}
+
+function reasonOf({ algorithm }: Limit, status: number): DenialReason {
+  if (status === OVER) {
+    if (algorithm === 'quota') return 'quota-exceeded';
+    return algorithm === 'concurrent' ? 'too-many-concurrent' : 'rate-limited';
+  }
+  if (status === BANNED) return 'banned';
+  return status === TOO_COSTLY ? 'cost-too-high' : 'store-unavailable';
+}
+
+/** One decision from every limit's answer. */
+export function combine(items: readonly Item[], answers: readonly StoreAnswer[], deciding: number): Decision {
+  const decision = decisionOf((items[deciding] as Item).limit, answers[deciding] as StoreAnswer, false);
+  for (const answer of answers) {
+    decision.delayMs = Math.max(decision.delayMs, answer.delayMs);
+    decision.degraded ||= answer.degraded;
+  }
+  return decision;
+}
+
+/** The index of the limit that a decision describes. */
+export function findDeciding(items: readonly Item[], answers: readonly StoreAnswer[]): number {
+  let best = 0;
+  for (let i = 1; i < items.length; i++) {
+    const [answer, rival] = [answers[i] as StoreAnswer, answers[best] as StoreAnswer];
+    const lead =
+      answer.retryAfterMs - rival.retryAfterMs ||
+      callsLeft(items[best] as Item, rival) - callsLeft(items[i] as Item, answer) ||
+      answer.resetMs - rival.resetMs;
+    if (lead > 0) best = i;
+  }
+  return best;
+}
+
+function callsLeft({ cost }: Item, { remaining }: Answer): number {
+  return cost === 0 ? Infinity : Math.floor(remaining / cost);
+}

@@ -1,0 +1,163 @@
+import type { AlgorithmName } from '../algorithms/model.js';
+import { DURATION_FIX, type Duration, parseDuration } from '../base/duration.js';
+import { invalid, OptionError } from '../base/errors.js';
+import { isRecord, readChoice, readCount, readPositive } from '../base/options.js';
+import { suggest } from '../base/suggest.js';
+import { PERIOD_MS, type Period, readAnchor, readTimeZone } from './calendar.js';
+
+interface CommonOptions {
+  /** Units per period, which may be fractional. 0 denies everything; `'unlimited'` counts and never denies. */
+  limit: number | 'unlimited';
+  /** Shut a key out for this long once it runs the limit out. Default: no ban. */
+  ban?: Duration;
+}
+
+export interface TokenBucketOptions extends CommonOptions {
+  /** Starts full and refills continuously. The default. */
+  algorithm?: 'token-bucket';
+  per: Duration;
+  /** The bucket's size. Default `limit`. */
+  burst?: number;
+}
+
+export interface WindowOptions extends CommonOptions {
+  /** Only `sliding-log` promises at most `limit` in any `per`. */
+  algorithm: 'sliding-log' | 'sliding-counter' | 'fixed-window';
+  per: Duration;
+}
+
+export interface LeakyBucketOptions extends CommonOptions {
+  /** Spaces starts `per` / `limit` apart. */
+  algorithm: 'leaky-bucket';
+  per: Duration;
+  /** How many more are admitted, each with a `delayMs` to serve first. Default 0. */
+  queue?: number;
+}
+
+export interface QuotaOptions extends CommonOptions {
+  /** Counts real calendar periods. */
+  algorithm: 'quota';
+  /** Weeks start on Monday. */
+  per: Period;
+  /** An IANA name. Default UTC. */
+  timeZone?: string;
+  /** A date on which a billing cycle starts, such as `'2027-01-31'`. */
+  anchor?: string | Date;
+}
+
+export interface ConcurrentOptions extends CommonOptions {
+  /** Slots per key, which `reserve` and `wrap` hold. */
+  algorithm: 'concurrent';
+  /** How soon the slot of a holder that died comes back. Default 30 s. */
+  ttl?: Duration;
+  /** How long a slot is renewed for. Default 1 h. */
+  maxHold?: Duration;
+}
+
+export type LimitOptions = TokenBucketOptions | WindowOptions | LeakyBucketOptions | QuotaOptions | ConcurrentOptions;
+
+/** A limit's options, validated and with every default. Times are in milliseconds. */
+export interface LimitSettings {
+  readonly algorithm: AlgorithmName;
+  /** `Infinity` if unlimited. */
+  readonly limit: number;
+  /** For a quota, the period's usual length; for `concurrent`, the `ttl`. */
+  readonly per: number;
+  readonly burst: number;
+  readonly queue: number;
+  readonly ban: number;
+  readonly maxHold: number;
+  readonly period: Period | undefined;
+  readonly timeZone: string;
+  readonly anchor: number | undefined;
+}
+
+const OWN_FIELDS: Readonly<Record<AlgorithmName, readonly string[]>> = {
+  'token-bucket': ['per', 'burst'],
+  'sliding-log': ['per'],
+  'sliding-counter': ['per'],
+  'fixed-window': ['per'],
+  'leaky-bucket': ['per', 'queue'],
+  quota: ['per', 'timeZone', 'anchor'],
+  concurrent: ['ttl', 'maxHold'],
+};
+const COMMON_FIELDS = ['algorithm', 'limit', 'ban'];
+const PERIODS = Object.keys(PERIOD_MS) as Period[];
+
+export const ALGORITHMS = Object.keys(OWN_FIELDS) as readonly AlgorithmName[];
+export const LIMIT_FIELDS: readonly string[] = [...new Set([...COMMON_FIELDS, ...Object.values(OWN_FIELDS).flat()])];
+
+/** Hears of each wrong field. If it returns, reading goes on to find the others. */
+export type Report = (field: string, error: OptionError) => void;
+
+function throwFirst(_field: string, error: OptionError): never {
+  throw error;
+}
+
+/** `prefix` goes before field names in messages. */
+export function readLimit(options: unknown, prefix = '', report: Report = throwFirst): LimitSettings {
+  if (!isRecord(options)) throw invalid(prefix.slice(0, -1), options, "use a limit such as { limit: 60, per: '1m' }");
+
+  /** A field without a `fallback` is required. */
+  const read = <Value>(field: string, reader: (name: string, value: unknown) => Value, fallback?: Value): Value => {
+    try {
+      if (options[field] !== undefined || fallback === undefined) return reader(prefix + field, options[field]);
+    } catch (error) {
+      if (!(error instanceof OptionError)) throw error;
+      report(field, error);
+    }
+    return fallback as Value;
+  };
+
+  const algorithm = ALGORITHMS.find((name) => name === (options.algorithm ?? 'token-bucket'));
+  if (algorithm === undefined) read('algorithm', (name, value) => readChoice(name, value, ALGORITHMS));
+  for (const field in options) {
+    if (options[field] === undefined || COMMON_FIELDS.includes(field) || algorithm === undefined) continue;
+    if (!OWN_FIELDS[algorithm].includes(field)) report(field, invalid(prefix + field, options[field], misfit(field, algorithm)));
+  }
+
+  const limit = read('limit', readAmount);
+  const timeZone = read('timeZone', readTimeZone, 'UTC');
+  const period = algorithm === 'quota' ? read('per', readPeriod) : undefined;
+  let per = period === undefined ? 0 : PERIOD_MS[period];
+  if (algorithm === 'concurrent') per = read('ttl', readSpan, 30_000);
+  else if (algorithm !== undefined && algorithm !== 'quota') per = read('per', readSpan);
+  return {
+    algorithm: algorithm ?? 'token-bucket',
+    limit,
+    per,
+    burst: read('burst', readPositive, limit ?? 0),
+    queue: read('queue', (name, value) => readCount(name, value, 0), 0),
+    ban: read('ban', readSpan, 0),
+    maxHold: read('maxHold', readSpan, 3_600_000),
+    period,
+    timeZone,
+    anchor: options.anchor === undefined ? undefined : read('anchor', (name, value) => readAnchor(name, value, timeZone)),
+  };
+}
+
+function misfit(field: string, algorithm: AlgorithmName): string {
+  if (!LIMIT_FIELDS.includes(field)) return `a limit has no such field; ${suggest(field, LIMIT_FIELDS)}`;
+  const owners = ALGORITHMS.filter((name) => OWN_FIELDS[name].includes(field));
+  return `${algorithm} has no ${field}; remove it${owners.length === 1 ? `, or set algorithm to ${owners[0]}` : ''}`;
+}
+
+function readAmount(field: string, value: unknown): number {
+  if (value === 'unlimited') return Infinity;
+  if (typeof value === 'number' && value >= 0 && value <= Number.MAX_SAFE_INTEGER) return value;
+  throw invalid(field, value, "use a number, 0 or more, or 'unlimited'");
+}
+
+function readPeriod(field: string, value: unknown): Period {
+  const period = PERIODS.find((name) => name === value);
+  if (period === undefined) throw invalid(field, value, `a quota counts by the calendar; use one of ${PERIODS.join(', ')}`);
+  return period;
+}
+
+function readSpan(field: string, value: unknown): number {
+  const ms = parseDuration(value);
+  if (ms !== undefined && ms >= 1) return ms;
+  if (ms !== undefined) throw invalid(field, value, 'use 1ms or more');
+  const calendar = field.endsWith('per') && /month|year|\dM$/.test(String(value));
+  throw invalid(field, value, calendar ? 'months and years vary in length; use algorithm quota, or days such as 30d' : DURATION_FIX);
+}

@@ -1,0 +1,102 @@
+import { invalid } from '../base/errors.js';
+import { checkFields, isRecord } from '../base/options.js';
+import type { Item } from '../stores/store.js';
+import { createLimit, type NamedLimit } from './limit.js';
+import { readLimit } from './limit-options.js';
+
+export const MAX_KEY_LENGTH = 4096;
+export const DEFAULT_NAME = 'default';
+
+/** A limiter's limits, and the reading of a call's keys, costs and limits against them. */
+export class LimitSet {
+  readonly limits: readonly NamedLimit[];
+  readonly names: readonly string[];
+  private readonly path: readonly string[];
+  /** Callers mostly pass the same few plans. The copy shows whether one has been edited since. */
+  private readonly known = new WeakMap<object, { limit: NamedLimit; copy: Record<string, unknown> }>();
+
+  constructor(path: readonly string[], limits: unknown, prefix: (name: string) => string) {
+    if (!isRecord(limits) || Object.keys(limits).length === 0) {
+      throw invalid('limits', limits, "name at least one, as in { requests: { limit: 60, per: '1m' } }");
+    }
+    this.path = path;
+    this.names = Object.keys(limits);
+    this.limits = this.names.map((name) => createLimit(path, name, readLimit(limits[name], prefix(name))));
+  }
+
+  /** The limits of a call that brings its own, or else the limiter's. */
+  forCall(limits: unknown): readonly NamedLimit[] {
+    if (limits === undefined) return this.limits;
+    if (isRecord(limits) && 'limit' in limits && this.names[0] === DEFAULT_NAME) return [this.resolve(DEFAULT_NAME, limits)];
+    checkFields('limits', limits, this.names);
+    const given = limits as Record<string, unknown>;
+    const resolved: NamedLimit[] = [];
+    for (const name of this.names) {
+      if (given[name] !== undefined) resolved.push(this.resolve(name, given[name]));
+    }
+    if (resolved.length === 0) throw invalid('limits', limits, `name at least one of ${this.names.join(', ')}`);
+    return resolved;
+  }
+
+  /** One item per limit. Every limit needs a key. */
+  items(limits: readonly NamedLimit[], keys: unknown, costs: unknown): Item[] {
+    if (isRecord(keys)) checkFields('key', keys, this.names);
+    const costOf = this.readCosts(costs);
+    return limits.map((limit) => ({
+      limit,
+      key: isRecord(keys) ? readKey(`key.${limit.name}`, keys[limit.name]) : readKey('key', keys),
+      cost: limit.algorithm === 'concurrent' ? 1 : (costOf(limit.name) ?? 1),
+    }));
+  }
+
+  /** Items for only those limits that have a key. */
+  itemsNamed(limits: readonly NamedLimit[], keys: unknown): Item[] {
+    const named = isRecord(keys) ? limits.filter(({ name }) => keys[name] !== undefined) : limits;
+    return this.items(named.length > 0 ? named : limits, keys, 0);
+  }
+
+  /** Validates all of them at once, and returns the look-up by limit name. */
+  readCosts(costs: unknown): (name: string) => number | undefined {
+    if (!isRecord(costs)) {
+      const cost = costs === undefined ? undefined : readCost('cost', costs);
+      return () => cost;
+    }
+    checkFields('cost', costs, this.names);
+    for (const name in costs) {
+      if (!isCost(costs[name])) readCost(`cost.${name}`, costs[name]);
+    }
+    return (name) => costs[name] as number | undefined;
+  }
+
+  private resolve(name: string, options: unknown): NamedLimit {
+    const known = isRecord(options) ? this.known.get(options) : undefined;
+    if (known?.limit.name === name && sameFields(known.copy, options as Record<string, unknown>)) return known.limit;
+    const limit = createLimit(this.path, name, readLimit(options, `limits.${name}.`));
+    this.known.set(options as object, { limit, copy: { ...(options as object) } });
+    return limit;
+  }
+}
+
+export function isKey(key: unknown): key is string {
+  return typeof key === 'string' && key.length <= MAX_KEY_LENGTH;
+}
+
+export function isCost(cost: unknown): cost is number {
+  return typeof cost === 'number' && cost >= 0 && cost <= Number.MAX_SAFE_INTEGER;
+}
+
+export function readCost(field: string, cost: unknown): number {
+  if (isCost(cost)) return cost;
+  throw invalid(field, cost, 'use a number, 0 or more');
+}
+
+function readKey(field: string, key: unknown): string {
+  if (isKey(key)) return key;
+  throw invalid(field, key, typeof key === 'string' ? `hash a key longer than ${MAX_KEY_LENGTH} characters` : 'use a string');
+}
+
+function sameFields(a: Record<string, unknown>, b: Record<string, unknown>): boolean {
+  for (const field in a) if (a[field] !== b[field]) return false;
+  for (const field in b) if (a[field] !== b[field]) return false;
+  return true;
+}

@@ -1,0 +1,51 @@
+import type { Clock } from '../base/clock.js';
+import type { Limit } from '../stores/store.js';
+import { boundariesAround } from './calendar.js';
+import type { LimitSettings } from './limit-options.js';
+
+/** A limit with the settings that it was made from. */
+export interface NamedLimit extends Limit {
+  readonly settings: LimitSettings;
+}
+
+/** `path` says whose limit it is: different paths never share a counter. */
+export function createLimit(path: readonly string[], name: string, settings: LimitSettings, capped = true): NamedLimit {
+  const { algorithm, limit, per, burst, queue, ban, maxHold, period } = settings;
+  const scope = [...path, name].map(escapeName).join('/');
+  const isLeaky = algorithm === 'leaky-bucket';
+  const capacity = limit === 0 || limit === Infinity ? limit : isLeaky ? queue + 1 : burst;
+  const scale = isLeaky || algorithm === 'token-bucket' || algorithm === 'sliding-counter' ? per : 1;
+  return {
+    algorithm,
+    rate: limit,
+    per,
+    capacity,
+    // Below any cost, so that a limit of 0 denies a free call too.
+    maxCost: limit === 0 ? -1 : isLeaky ? Math.max(limit, capacity) : capacity,
+    scale,
+    // Far below 1, so that whole numbers stay exact.
+    slack: Math.min(1e-3, capacity * scale * 1e-9),
+    ban,
+    calendar: [],
+    name,
+    scope,
+    id: `${scope}:${algorithm}:${period ?? per}`,
+    size: limit === 0 ? 0 : Math.max(limit, burst),
+    maxHold,
+    capped,
+    settings,
+  };
+}
+
+/** Makes sure that a quota's boundaries lie around the present. */
+export function updateCalendar(limit: NamedLimit, clock: Clock): void {
+  const { period, timeZone, anchor } = limit.settings;
+  if (period === undefined) return;
+  const now = clock.wallNow();
+  const [, start = Infinity, end = 0] = limit.calendar;
+  if (now < start || now >= end) limit.calendar = boundariesAround(now, period, timeZone, anchor);
+}
+
+function escapeName(text: string): string {
+  return text.replace(/[^\w.-]/g, (unit) => `%${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}

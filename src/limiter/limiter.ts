@@ -1,0 +1,205 @@
+import type { Answer } from '../algorithms/meter.js';
+import { type Duration, readDuration } from '../base/duration.js';
+import { invalid, OptionError, RejectedError, type RejectionReason } from '../base/errors.js';
+import { Emitter } from '../base/events.js';
+import { andThen, type Eventually } from '../base/eventually.js';
+import { checkFields, readPositive } from '../base/options.js';
+import type { BoundLimit, Item, Limit, StoreAnswer } from '../stores/store.js';
+import type * as Api from './api.js';
+import { Charge, isSlot } from './charge.js';
+import { combine, type Decision, decisionOf, findDeciding } from './decision.js';
+import type { Engine } from './engine.js';
+import { isCost, isKey, type LimitSet } from './limit-set.js';
+import type { Refusal } from './waiting/queues.js';
+import type { WaitTerms } from './waiting/room.js';
+
+type Keys = Api.Keys<string>;
+type TakeOptions = Api.TakeOptions<string>;
+type WaitOptions = Api.WaitOptions<string>;
+type Events = Api.LimiterEvents<string>;
+
+const TAKE_FIELDS = ['cost', 'limits'];
+const WAIT_FIELDS = [...TAKE_FIELDS, 'maxWait', 'signal', 'caller', 'weight'];
+
+/** The public verbs, each a thin layer over the engine. */
+export class KeyedLimiter implements Api.SyncLimiter {
+  private readonly set: LimitSet;
+  private readonly engine: Engine;
+  private readonly ownsStore: boolean;
+  private readonly events = new Emitter<Events>('decision');
+  /** With one limit in this process, a plain take goes straight to its counters. */
+  private direct: BoundLimit | undefined;
+  private readonly only: Limit;
+  private closed = false;
+
+  constructor(set: LimitSet, engine: Engine, ownsStore: boolean) {
+    this.set = set;
+    this.engine = engine;
+    this.ownsStore = ownsStore;
+    this.only = set.limits[0] as Limit;
+    this.direct = set.limits.length === 1 ? engine.bind(this.only) : undefined;
+  }
+
+  take(key: Keys, options?: TakeOptions): Promise<Decision> {
+    const answer = this.takeDirectly(key, options);
+    // Built in place, the decision is known not to be a thenable, which saves a look-up.
+    if (answer !== undefined) return Promise.resolve(decisionOf(this.only, answer, false));
+    try {
+      return Promise.resolve(this.takeInEngine(key, options));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  takeSync(key: Keys, options?: TakeOptions): Decision {
+    const answer = this.takeDirectly(key, options);
+    if (answer !== undefined) return decisionOf(this.only, answer, false);
+    if (!this.engine.inProcess) throw new OptionError('takeSync needs an in-process store: use await take');
+    return this.takeInEngine(key, options) as Decision;
+  }
+
+  async wait(key: Keys, options: WaitOptions = {}): Promise<Decision> {
+    const items = refuseSlots('wait', this.items(key, options, WAIT_FIELDS));
+    return this.admitted(key, await this.engine.waiting.wait(items, readWaitTerms(options))).decision;
+  }
+
+  wrap<Args extends unknown[], Result>(
+    fn: (...args: Args) => Result,
+    options: Api.WrapOptions<string, Args> = {},
+  ): (...args: Args) => Promise<Awaited<Result>> {
+    if (typeof fn !== 'function') throw invalid('fn', fn, 'use a function');
+    checkFields('options', options, [...WAIT_FIELDS, 'key']);
+    const { key = '', cost, limits } = options;
+    const terms = readWaitTerms(options);
+    // So that a mistake shows now, and not at the first call.
+    this.items(typeof key === 'function' ? '' : key, { cost: typeof cost === 'function' ? 1 : cost, limits }, TAKE_FIELDS);
+    const limiter = this;
+    return async function (this: unknown, ...args: Args): Promise<Awaited<Result>> {
+      const keys = typeof key === 'function' ? key(...args) : key;
+      const items = limiter.items(keys, { cost: typeof cost === 'function' ? cost(...args) : cost, limits }, TAKE_FIELDS);
+      const charge = limiter.admitted(keys, await limiter.engine.waiting.wait(items, terms));
+      try {
+        return await fn.apply(this, args);
+      } finally {
+        await charge.settle();
+      }
+    };
+  }
+
+  async reserve(key: Keys, options: WaitOptions = {}): Promise<Api.Reservation> {
+    const items = this.items(key, options, WAIT_FIELDS);
+    const terms = readWaitTerms(options);
+    terms.signal?.throwIfAborted();
+    const result = await (options.maxWait === undefined
+      ? this.engine.charge(items, true)
+      : this.engine.waiting.wait(items, terms));
+    const settle = async (cost?: Api.Costs<string>): Promise<void> => {
+      const costOf = this.set.readCosts(cost);
+      if (result instanceof Charge) await result.settle((item) => costOf(item.limit.name) ?? item.cost);
+    };
+    const reservation = this.announce(key, result.decision) as Api.Reservation;
+    reservation.settle = settle;
+    reservation.cancel = () => settle(0);
+    reservation[Symbol.asyncDispose] = () => settle();
+    return reservation;
+  }
+
+  async peek(key: Keys, options: TakeOptions = {}): Promise<Decision> {
+    const items = this.items(key, options, TAKE_FIELDS);
+    const answers = await this.engine.check(items);
+    return combine(items, answers, findDeciding(items, answers));
+  }
+
+  async usage(key: Keys, options: Api.LimitsOption<string> = {}): Promise<Record<string, Api.Usage>> {
+    const items = this.itemsNamed(key, options);
+    const answers = await this.engine.check(items);
+    return Object.fromEntries(
+      items.map(({ limit }, index) => {
+        const { inUse: used, remaining, resetMs } = answers[index] as StoreAnswer;
+        return [limit.name, { used, remaining, resetMs }];
+      }),
+    );
+  }
+
+  async block(key: Keys, duration: Duration): Promise<void> {
+    const cost = readDuration('duration', duration);
+    await this.engine.change(
+      'block',
+      this.itemsNamed(key, {}).map((item) => ({ ...item, cost })),
+    );
+  }
+
+  async reset(key: Keys, options: Api.LimitsOption<string> = {}): Promise<void> {
+    await this.engine.change('reset', this.itemsNamed(key, options));
+  }
+
+  on<Name extends keyof Events>(name: Name, listener: (event: Events[Name]) => void): () => void {
+    return this.events.on(name, listener);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    this.direct = undefined;
+    this.engine.waiting.close();
+    if (this.ownsStore) await this.engine.store.close();
+  }
+
+  /** `undefined` if the call needs the engine. */
+  private takeDirectly(key: Keys, options: TakeOptions | undefined): Answer | undefined {
+    const cost = options === undefined ? 1 : plainCost(options);
+    return cost < 0 || this.events.heard || !isKey(key) ? undefined : this.direct?.take(key, cost);
+  }
+
+  private takeInEngine(key: Keys, options: TakeOptions = {}): Eventually<Decision> {
+    const items = refuseSlots('take', this.items(key, options, TAKE_FIELDS));
+    return andThen(this.engine.charge(items, true), ({ decision }) => this.announce(key, decision));
+  }
+
+  private items(key: Keys, options: TakeOptions, fields: readonly string[]): Item[] {
+    return this.set.items(this.limitsOf(options, fields), key, options.cost);
+  }
+
+  private itemsNamed(key: Keys, options: Api.LimitsOption<string>): Item[] {
+    return this.set.itemsNamed(this.limitsOf(options, ['limits']), key);
+  }
+
+  private limitsOf(options: TakeOptions, fields: readonly string[]): LimitSet['limits'] {
+    if (this.closed) throw new RejectedError('closed');
+    checkFields('options', options, fields);
+    return this.set.forCall(options.limits);
+  }
+
+  private admitted(key: Keys, result: Charge | Refusal): Charge {
+    const { reason, retryAfterMs } = this.announce(key, result.decision);
+    if (result instanceof Charge) return result;
+    throw new RejectedError(result.crowdedOut ? 'overloaded' : (reason as RejectionReason), retryAfterMs);
+  }
+
+  private announce(key: Keys, decision: Decision): Decision {
+    if (this.events.heard) this.events.emit('decision', { ...decision, key });
+    return decision;
+  }
+}
+
+/** The cost, if one valid number is all that the options hold; else -1. */
+function plainCost(options: TakeOptions): number {
+  for (const field in options) if (field !== 'cost') return -1;
+  return isCost(options?.cost) ? options.cost : -1;
+}
+
+function refuseSlots(verb: string, items: Item[]): Item[] {
+  const slot = items.find(isSlot);
+  if (slot === undefined) return items;
+  throw new OptionError(`${verb} could never free the concurrent limit ${slot.limit.name}: use reserve or wrap`);
+}
+
+function readWaitTerms({ maxWait, signal, caller, weight }: Omit<WaitOptions, 'cost'>): WaitTerms {
+  if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') throw invalid('signal', signal, 'use an AbortSignal');
+  if (caller !== undefined && typeof caller !== 'string') throw invalid('caller', caller, 'use a string');
+  return {
+    maxWait: maxWait === undefined || maxWait === Infinity ? Infinity : readDuration('maxWait', maxWait),
+    weight: weight === undefined ? 1 : readPositive('weight', weight),
+    caller,
+    signal,
+  };
+}

@@ -1,0 +1,54 @@
+import { charge, chargePlain } from '../../algorithms/charge.js';
+import { keepsEntries } from '../../algorithms/index.js';
+import { type Answer, createMeter, type Meter } from '../../algorithms/meter.js';
+import type { Clock } from '../../base/clock.js';
+import type { BoundLimit, Limit } from '../store.js';
+import type { Counters } from './counters.js';
+import type { KeyTable } from './key-table.js';
+import { tagOf } from './shard.js';
+
+/** One limit on its counters. A known key with no ban to think of is charged in place, with nothing to look up. */
+export class BoundCounters implements BoundLimit {
+  private readonly counters: Counters;
+  private readonly table: KeyTable;
+  private readonly bans: KeyTable;
+  private readonly clock: Pick<Clock, 'now'>;
+  private readonly meter: Meter;
+  /** The largest cost that `chargePlain` can handle. */
+  private readonly maxPlainCost: number;
+
+  constructor(counters: Counters, limit: Limit) {
+    this.counters = counters;
+    this.table = counters.table;
+    this.bans = counters.bans.table;
+    this.clock = counters.clock;
+    this.meter = createMeter(limit, counters.meter.algorithm, counters.meter.entries);
+    const plain = limit.ban === 0 && limit.algorithm !== 'leaky-bucket' && !keepsEntries(limit.algorithm);
+    this.maxPlainCost = plain ? limit.maxCost : 0;
+  }
+
+  take(key: string, cost: number): Answer {
+    if (cost === 0 || cost > this.maxPlainCost || this.bans.size > 0) return this.loadAndTake(key, cost);
+    const { table, meter } = this;
+    meter.now = this.clock.now();
+    meter.cost = cost;
+    const hash = table.hashOf(key);
+    const shard = table.shardOf(hash);
+    const row = shard.find(key, tagOf(hash));
+    if (row < 0) return this.loadAndTake(key, cost);
+    shard.read(row, meter);
+    if (chargePlain(meter)) table.write(shard, row, meter);
+    return meter;
+  }
+
+  private loadAndTake(key: string, cost: number): Answer {
+    const { counters } = this;
+    const { meter } = counters;
+    meter.terms = this.meter.terms;
+    meter.cost = cost;
+    counters.load(key, undefined);
+    charge([meter], 0, true);
+    counters.save();
+    return meter;
+  }
+}

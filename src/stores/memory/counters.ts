@@ -1,0 +1,129 @@
+import { measure } from '../../algorithms/charge.js';
+import { algorithms, keepsEntries } from '../../algorithms/index.js';
+import { createMeter, type Meter } from '../../algorithms/meter.js';
+import type { Clock } from '../../base/clock.js';
+import type { Limit } from '../store.js';
+import type { Bans } from './bans.js';
+import { chooseSurvivors } from './eviction.js';
+import { KeyTable } from './key-table.js';
+import { Origins } from './origins.js';
+import { Ring } from './ring.js';
+import { type Shard, tagOf } from './shard.js';
+
+const NEWCOMERS = 64;
+
+/** All keys of one limit. One key at a time is loaded into `meter`, worked on, and saved. */
+export class Counters {
+  readonly meter: Meter;
+  readonly table: KeyTable;
+  readonly bans: Bans;
+  /** The time by which this limit's state is kept. */
+  readonly clock: Pick<Clock, 'now' | 'after'>;
+  /** The key in the meter. */
+  key = '';
+
+  private readonly origins: Origins;
+  /** Set if the key in the meter, when saved, counts against this origin. */
+  private broughtBy: string | undefined = undefined;
+  /** The newest keys have had no time to be used. Were they not spared, two could evict each other for ever. */
+  private readonly newcomers: string[] = [];
+  private readonly maxKeys: number;
+  private readonly hasEntries: boolean;
+  /** To forget a quota's usage or a held slot would let a caller past its limit for long. */
+  private readonly mayEvict: boolean;
+
+  constructor(limit: Limit, clock: Clock, bans: Bans, maxKeys: number) {
+    const { algorithm, per } = limit;
+    this.clock = algorithm === 'quota' ? { now: () => clock.wallNow(), after: clock.after.bind(clock) } : clock;
+    this.meter = createMeter(limit, algorithms[algorithm], new Ring());
+    this.table = new KeyTable(this.clock, Math.max(1000, per / 16));
+    this.bans = bans;
+    this.origins = new Origins(this.clock, maxKeys, per);
+    this.maxKeys = limit.capped ? maxKeys : Infinity;
+    this.hasEntries = keepsEntries(algorithm);
+    this.mayEvict = algorithm !== 'quota' && algorithm !== 'concurrent';
+  }
+
+  load(key: string, origin: string | undefined): void {
+    const { meter, table } = this;
+    meter.now = this.clock.now();
+    meter.changed = false;
+    meter.noRoom = false;
+    this.key = key;
+    if (table.seek(key)) table.shard.read(table.row, meter);
+    else this.loadAbsent(origin);
+    if (this.hasEntries) meter.entries = table.shard.rings?.[table.row] ?? new Ring();
+    meter.banMs = this.bans.table.size === 0 ? 0 : this.bans.timeLeft(this.key);
+  }
+
+  save(): void {
+    const { meter, table } = this;
+    if (meter.changed) {
+      if (table.row < 0) this.prepareToAdd();
+      table.save(this.key, meter);
+      if (this.hasEntries) table.shard.setRing(table.row, meter.entries as Ring);
+    } else if (meter.banStarted) {
+      this.saveBan();
+    }
+  }
+
+  reset(key: string): void {
+    const { table } = this;
+    this.bans.set(key, 0);
+    if (!table.seek(key)) return;
+    table.save(key, { time: 0, used: 0, extra: 0, expiresAt: 0 });
+    if (this.hasEntries) table.shard.setRing(table.row, undefined);
+  }
+
+  clear(): void {
+    for (const table of [this.table, this.bans.table, this.origins.table]) table.clear();
+  }
+
+  private loadAbsent(origin: string | undefined): void {
+    const { meter, table } = this;
+    const filling = origin !== undefined && table.size >= this.maxKeys / 2;
+    this.broughtBy = filling ? origin : undefined;
+    if (filling && this.origins.hasBroughtTooMany(origin) && this.bans.timeLeft(this.key) === 0) {
+      this.load(origin, undefined);
+      return;
+    }
+    meter.expiresAt = 0;
+    if (this.mayEvict || table.size < this.maxKeys) return;
+    table.dropExpired(table.shard, meter.now, 1);
+    table.seek(this.key);
+    meter.noRoom = table.size >= this.maxKeys;
+  }
+
+  private prepareToAdd(): void {
+    const { table, newcomers } = this;
+    if (this.broughtBy !== undefined) this.origins.countNewKey(this.broughtBy);
+    if (!this.mayEvict || table.size < this.maxKeys - NEWCOMERS) return;
+    if (table.size >= this.maxKeys) {
+      const { shard } = table;
+      const spared = newcomers.map((key) => shard.find(key, tagOf(table.hashOf(key)))).filter((row) => row >= 0);
+      table.retain(shard, chooseSurvivors(shard, this.usageIn(shard), spared));
+      table.seek(this.key);
+    }
+    if (newcomers.push(this.key) > Math.min(NEWCOMERS, Math.ceil(this.maxKeys / 16))) newcomers.shift();
+  }
+
+  private usageIn(shard: Shard): (row: number) => number {
+    const { terms, algorithm, now } = this.meter;
+    const empty = new Ring();
+    const other = createMeter(terms, algorithm, empty);
+    other.now = now;
+    return (row) => {
+      shard.read(row, other);
+      other.entries = shard.rings?.[row] ?? empty;
+      measure(other);
+      return other.usage;
+    };
+  }
+
+  private saveBan(): void {
+    this.meter.banStarted = false;
+    // With no room for the ban, the key is still over its limit.
+    if (this.bans.table.size < this.maxKeys) this.bans.set(this.key, this.meter.banMs);
+  }
+}
+

@@ -1,0 +1,24 @@
+import type { Shard } from './shard.js';
+
+/**
+ * The rows of a full shard that stay. Idle keys go first, and if they are too few the least used follow, but for
+ * the `spared`. Room is made for many keys at once, which spreads the cost of the search.
+ */
+export function chooseSurvivors(shard: Shard, usageOf: (row: number) => number, spared: readonly number[]): number[] {
+  const rows = shard.rows();
+  const usage = new Float64Array(shard.keys.length);
+  for (const row of rows) usage[row] = usageOf(row);
+  for (const row of spared) {
+    if (usage[row] !== 0) usage[row] = Infinity;
+  }
+  const ranked = new Float64Array(rows).map((row) => usage[row] as number).sort();
+  const batch = Math.max(1, rows.length >> 5);
+  const cutoff = ranked[batch - 1] ?? 0;
+  let tiesToEvict = cutoff === 0 ? Infinity : batch - ranked.indexOf(cutoff);
+  const survivors: number[] = [];
+  for (const row of rows) {
+    const amount = usage[row] as number;
+    if (amount > cutoff || (amount === cutoff && tiesToEvict-- <= 0)) survivors.push(row);
+  }
+  return survivors;
+}

@@ -1,0 +1,162 @@
+import type { State } from '../../algorithms/model.js';
+import type { Cancel, Clock } from '../../base/clock.js';
+import { MAX_KEYS, Shard, tagOf } from './shard.js';
+
+/** The directory takes the hash's high bits, and a shard's tags the low 16. */
+const MAX_DEPTH = 16;
+const SHARDS_PER_SWEEP_STEP = 4;
+
+/**
+ * State by key, in shards that split as they fill (extendible hashing). It drops expired keys by itself, a few
+ * shards at a time, on one timer that exists only while there are keys.
+ */
+export class KeyTable {
+  size = 0;
+  /** Where the last `seek` ended: the key's shard, and its row or -1. */
+  shard: Shard = new Shard(0, 0, 0);
+  row = -1;
+
+  private tag = 0;
+  private directory: Shard[] = [this.shard];
+  private depth = 0;
+  /** Secret, so that nobody can choose keys that collide. */
+  private readonly seed = crypto.getRandomValues(new Int32Array(1))[0] as number;
+  private readonly clock: Pick<Clock, 'now' | 'after'>;
+  private readonly sweepInterval: number;
+  private sweepAt = Infinity;
+  private cancelSweep: Cancel | undefined = undefined;
+
+  constructor(clock: Pick<Clock, 'now' | 'after'>, sweepInterval: number) {
+    this.clock = clock;
+    this.sweepInterval = sweepInterval;
+  }
+
+  /** Hashing here spares a `Map` its chains of cache misses, and its pause when it doubles. */
+  hashOf(key: string): number {
+    let hash = this.seed;
+    for (let i = 0; i < key.length; i++) hash = Math.imul(hash ^ (hash >>> 15) ^ key.charCodeAt(i), 0x9e3779b1);
+    return hash ^ (hash >>> 16);
+  }
+
+  shardOf(hash: number): Shard {
+    return this.directory[(hash >>> 16) >>> (MAX_DEPTH - this.depth)] as Shard;
+  }
+
+  /** Moves to `key`, and says whether it has a row. */
+  seek(key: string): boolean {
+    const hash = this.hashOf(key);
+    this.tag = tagOf(hash);
+    this.shard = this.shardOf(hash);
+    this.row = this.shard.find(key, this.tag);
+    return this.row >= 0;
+  }
+
+  /** Saves the state of the key last sought. */
+  save(key: string, state: Omit<State, 'entries'>): void {
+    if (this.row < 0) this.insert(key);
+    this.write(this.shard, this.row, state);
+  }
+
+  write(shard: Shard, row: number, state: Omit<State, 'entries'>): void {
+    shard.write(row, state);
+    if (state.expiresAt < shard.earliestExpiry) this.noteExpiry(shard, state.expiresAt);
+  }
+
+  /** Keeps only these rows of `shard`. A `seek` from before is void. */
+  retain(shard: Shard, rows: ArrayLike<number>): void {
+    this.size -= shard.size - rows.length;
+    this.install(shard.select(rows));
+  }
+
+  /** Drops the expired rows of `shard`, if there are at least `least`. */
+  dropExpired(shard: Shard, now: number, least: number): void {
+    if (shard.earliestExpiry > now && !shard.hasExpired) return;
+    const live: number[] = [];
+    shard.earliestExpiry = Infinity;
+    for (const row of shard.rows()) {
+      if (shard.expiresAt(row) <= now) continue;
+      live.push(row);
+      shard.earliestExpiry = Math.min(shard.earliestExpiry, shard.expiresAt(row));
+    }
+    shard.hasExpired = live.length < shard.size;
+    if (shard.hasExpired && shard.size - live.length >= least) this.retain(shard, live);
+  }
+
+  shards(): Set<Shard> {
+    return new Set(this.directory);
+  }
+
+  clear(): void {
+    this.cancelSweep?.();
+    this.sweepAt = Infinity;
+    this.shard = new Shard(0, 0, 0);
+    this.row = -1;
+    this.directory = [this.shard];
+    this.depth = 0;
+    this.size = 0;
+  }
+
+  private insert(key: string): void {
+    while (this.shard.size === this.shard.capacity) {
+      if (this.shard.size === MAX_KEYS) this.split(this.shard);
+      else this.retain(this.shard, this.shard.rows());
+      this.seek(key);
+    }
+    this.row = this.shard.add(key, this.tag);
+    this.size++;
+  }
+
+  private split(shard: Shard): void {
+    if (shard.depth === MAX_DEPTH) throw new RangeError('The memory store cannot hold any more keys');
+    if (shard.depth === this.depth) {
+      this.directory = this.directory.flatMap((entry) => [entry, entry]);
+      this.depth++;
+    }
+    const lower: number[] = [];
+    const upper: number[] = [];
+    for (const row of shard.rows()) {
+      (this.hashOf(shard.keys[row] as string) << shard.depth < 0 ? upper : lower).push(row);
+    }
+    this.install(shard.select(lower, shard.depth + 1, 2 * shard.prefix));
+    this.install(shard.select(upper, shard.depth + 1, 2 * shard.prefix + 1));
+  }
+
+  private install(shard: Shard): void {
+    const span = 1 << (this.depth - shard.depth);
+    this.directory.fill(shard, shard.prefix * span, (shard.prefix + 1) * span);
+  }
+
+  private noteExpiry(shard: Shard, expiresAt: number): void {
+    shard.earliestExpiry = expiresAt;
+    if (expiresAt < this.sweepAt) this.planSweep(expiresAt);
+  }
+
+  private planSweep(expiresAt: number): void {
+    const now = this.clock.now();
+    const time = Math.max(expiresAt, now + this.sweepInterval);
+    if (time >= this.sweepAt) return;
+    this.cancelSweep?.();
+    this.sweepAt = time;
+    this.cancelSweep = this.clock.after(time - now, () => this.sweep(0), true);
+  }
+
+  /** Sweeps the directory from `start` on. `sweepAt` stays in the past meanwhile, so no other sweep is planned. */
+  private sweep(start: number): void {
+    const now = this.clock.now();
+    let at = start;
+    for (let step = 0; step < SHARDS_PER_SWEEP_STEP && at < this.directory.length; step++) {
+      const shard = this.directory[at] as Shard;
+      // Copying a shard is worth it only for a fair part of its rows.
+      this.dropExpired(shard, now, shard.size >> 3);
+      at = (shard.prefix + 1) << (this.depth - shard.depth);
+    }
+    if (this.size === 0) {
+      this.clear();
+    } else if (at < this.directory.length) {
+      this.cancelSweep = this.clock.after(0, () => this.sweep(at), true);
+    } else {
+      this.sweepAt = Infinity;
+      this.planSweep(this.directory.reduce((earliest, shard) => Math.min(earliest, shard.earliestExpiry), Infinity));
+    }
+  }
+}

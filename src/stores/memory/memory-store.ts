@@ -1,0 +1,161 @@
+import { adjust, charge, check } from '../../algorithms/charge.js';
+import type { Meter } from '../../algorithms/meter.js';
+import { type Clock, systemClock } from '../../base/clock.js';
+import { checkFields, readCount } from '../../base/options.js';
+import { shareOf } from '../share.js';
+import type { BoundLimit, InProcessStore, Item, Limit, Operation, StoreAnswer } from '../store.js';
+import { Bans } from './bans.js';
+import { BoundCounters } from './bound-counters.js';
+import { Counters } from './counters.js';
+import type { KeyTable } from './key-table.js';
+import { checkSnapshot, createSnapshot, exportRows, importRows, type Snapshot } from './snapshot.js';
+
+export interface MemoryStoreOptions {
+  /**
+   * The most keys per limit. Past it, idle keys go first and then the least used; a quota or `concurrent` limit
+   * forgets nothing, and answers new keys with `store-unavailable`. Default 1,000,000.
+   */
+  maxKeys?: number | undefined;
+  /** Enforce this fraction of each limit: 3 for a third. Default 1. */
+  instances?: number | undefined;
+}
+
+/** Keeps usage in this process. */
+export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
+  return new MemoryStore(options);
+}
+
+/** A table under its name in a snapshot, with the clock that its times are on. */
+interface NamedTable {
+  readonly table: KeyTable;
+  readonly now: () => number;
+  /** Calendar time less that clock's. */
+  readonly skew: () => number;
+}
+
+export class MemoryStore implements InProcessStore {
+  readonly shared: boolean = false;
+  private readonly maxKeys: number;
+  private readonly instances: number;
+  private readonly counters = new Map<string, Counters>();
+  private readonly bans = new Map<string, Bans>();
+  private readonly tables = new Map<string, NamedTable>();
+  /** Imported tables wait here until a limiter brings their limit and its clock. */
+  private readonly imported = new Map<string, Snapshot['tables'][string]>();
+
+  constructor(options: MemoryStoreOptions) {
+    checkFields('memoryStore()', options, ['maxKeys', 'instances']);
+    this.maxKeys = readCount('maxKeys', options.maxKeys ?? 1_000_000, 1);
+    this.instances = readCount('instances', options.instances ?? 1, 1);
+  }
+
+  /** How many counters and bans it holds, with expired ones that have not been swept yet. */
+  get size(): number {
+    let size = 0;
+    for (const { table } of this.tables.values()) size += table.size;
+    return size;
+  }
+
+  run({ kind, items, slot, mayBan }: Operation, clock: Clock = systemClock): StoreAnswer[] {
+    if (kind === 'charge' || kind === 'check') {
+      const loaded = items.map((item) => this.load(item, clock));
+      const meters = loaded.map(meterOf);
+      if (kind === 'charge') charge(meters, slot, mayBan);
+      else meters.forEach(check);
+      return loaded.map(saveAndAnswer);
+    }
+    for (const item of items) {
+      const counters = this.countersOf(item.limit, clock);
+      if (kind === 'block') {
+        counters.bans.set(item.key, item.cost);
+      } else if (kind === 'reset') {
+        counters.reset(item.key);
+      } else {
+        adjust(this.load(item, clock).meter);
+        counters.save();
+      }
+    }
+    return [];
+  }
+
+  bind(limit: Limit, clock: Clock = systemClock): BoundLimit {
+    return new BoundCounters(this.countersOf(limit, clock), shareOf(limit, this.instances));
+  }
+
+  /** All usage and bans, as data for `JSON.stringify` and `import`. */
+  export(): Snapshot {
+    const tables = Object.fromEntries(this.imported);
+    for (const [name, { table, now, skew }] of this.tables) {
+      if (table.size > 0) tables[name] = { skew: skew(), rows: exportRows(table, now()) };
+    }
+    return createSnapshot(tables);
+  }
+
+  /** Takes in what `export` gave, over the same keys' state. A damaged snapshot throws, and changes nothing. */
+  import(snapshot: Snapshot): void {
+    checkSnapshot(snapshot);
+    for (const [name, { skew, rows }] of Object.entries(snapshot.tables)) {
+      const earlier = this.imported.get(name)?.rows ?? [];
+      this.imported.set(name, { skew, rows: earlier.concat(rows) });
+      this.adoptImported(name);
+    }
+  }
+
+  /** Forgets everything, and stops its timers. */
+  async close(): Promise<void> {
+    for (const counters of this.counters.values()) counters.clear();
+    this.imported.clear();
+  }
+
+  private load(item: Item, clock: Clock): Counters {
+    const counters = this.countersOf(item.limit, clock);
+    const { meter } = counters;
+    meter.terms = shareOf(item.limit, this.instances);
+    meter.cost = item.cost;
+    meter.receipt = item.receipt;
+    counters.load(item.key, item.origin);
+    return counters;
+  }
+
+  private countersOf(limit: Limit, clock: Clock): Counters {
+    return this.counters.get(limit.id) ?? this.addCounters(limit, clock);
+  }
+
+  private addCounters(limit: Limit, clock: Clock): Counters {
+    let bans = this.bans.get(limit.scope);
+    if (bans === undefined) {
+      bans = new Bans(clock);
+      this.bans.set(limit.scope, bans);
+      this.addTable(`${limit.scope}:ban`, bans.table, clock, clock);
+    }
+    const counters = new Counters(limit, clock, bans, this.maxKeys);
+    this.counters.set(limit.id, counters);
+    this.addTable(limit.id, counters.table, counters.clock, clock);
+    return counters;
+  }
+
+  private addTable(name: string, table: KeyTable, own: Pick<Clock, 'now'>, clock: Clock): void {
+    // In whole seconds, so that only a real step of the wall clock moves windows off their boundaries.
+    const skew = (): number => Math.round((clock.wallNow() - own.now()) / 1000) * 1000;
+    this.tables.set(name, { table, now: () => own.now(), skew });
+    this.adoptImported(name);
+  }
+
+  private adoptImported(name: string): void {
+    const imported = this.imported.get(name);
+    const target = this.tables.get(name);
+    if (imported === undefined || target === undefined) return;
+    importRows(target.table, imported.rows, imported.skew - target.skew());
+    this.imported.delete(name);
+  }
+}
+
+function meterOf(counters: Counters): Meter {
+  return counters.meter;
+}
+
+function saveAndAnswer(counters: Counters): StoreAnswer {
+  counters.save();
+  const { status, inUse, remaining, resetMs, retryAfterMs, delayMs, at, mark } = counters.meter;
+  return { status, inUse, remaining, resetMs, retryAfterMs, delayMs, at, mark, key: counters.key, degraded: false };
+}

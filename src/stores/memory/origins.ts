@@ -1,0 +1,36 @@
+import type { Clock } from '../../base/clock.js';
+import { KeyTable } from './key-table.js';
+
+/** Counts the new keys that each address brings to a filling table, so that one address cannot fill the rest. */
+export class Origins {
+  readonly table: KeyTable;
+  private readonly clock: Pick<Clock, 'now' | 'after'>;
+  private readonly allowance: number;
+  private readonly period: number;
+  private readonly state = { time: 0, used: 0, extra: 0, expiresAt: 0 };
+
+  constructor(clock: Pick<Clock, 'now' | 'after'>, maxKeys: number, period: number) {
+    this.clock = clock;
+    this.allowance = Math.max(10, maxKeys / 1000);
+    this.period = period;
+    this.table = new KeyTable(clock, Math.max(1000, period / 16));
+  }
+
+  hasBroughtTooMany(origin: string): boolean {
+    return this.load(origin) >= this.allowance;
+  }
+
+  countNewKey(origin: string): void {
+    const { state } = this;
+    state.used = this.load(origin) + 1;
+    if (state.used === 1) state.expiresAt = this.clock.now() + this.period;
+    this.table.save(origin, state);
+  }
+
+  private load(origin: string): number {
+    const { table, state } = this;
+    if (!table.seek(origin)) return 0;
+    table.shard.read(table.row, state);
+    return state.expiresAt > this.clock.now() ? state.used : 0;
+  }
+}

@@ -1,0 +1,82 @@
+import { invalid } from '../../base/errors.js';
+import { isRecord } from '../../base/options.js';
+import type { KeyTable } from './key-table.js';
+import { Ring } from './ring.js';
+
+const VERSION = 1;
+
+/** A key's state, then for a log or slots the entries' total and each entry's time and value. */
+export type Row = [key: string, time: number, used: number, extra: number, expiresAt: number, entries?: number[]];
+
+/** All that a memory store holds, as data that survives JSON. */
+export interface Snapshot {
+  readonly version: number;
+  /** Counters by limit, and bans by scope. A row's times plus `skew` are calendar times. */
+  readonly tables: Record<string, { readonly skew: number; readonly rows: readonly Row[] }>;
+}
+
+export function createSnapshot(tables: Snapshot['tables']): Snapshot {
+  return { version: VERSION, tables };
+}
+
+/** The rows that have not expired at `now`. */
+export function exportRows(table: KeyTable, now: number): Row[] {
+  const rows: Row[] = [];
+  const state = { time: 0, used: 0, extra: 0, expiresAt: 0 };
+  for (const shard of table.shards()) {
+    for (const at of shard.rows()) {
+      shard.read(at, state);
+      if (state.expiresAt <= now) continue;
+      const row: Row = [shard.keys[at] as string, state.time, state.used, state.extra, state.expiresAt];
+      const ring = shard.rings?.[at];
+      if (ring !== undefined) {
+        const entries = [ring.total];
+        for (let rank = 0; rank < ring.count(); rank++) entries.push(ring.timeAt(rank), ring.valueAt(rank));
+        row[5] = entries;
+      }
+      rows.push(row);
+    }
+  }
+  return rows;
+}
+
+/** Saves the rows with `shift` added to their times. */
+export function importRows(table: KeyTable, rows: readonly Row[], shift: number): void {
+  for (const [key, time, used, extra, expiresAt, entries] of rows) {
+    table.seek(key);
+    table.save(key, { time: time + shift, used, extra, expiresAt: expiresAt + shift });
+    if (entries === undefined) continue;
+    const ring = new Ring();
+    ring.total = entries[0] as number;
+    for (let at = 1; at < entries.length; at += 2) ring.push((entries[at] as number) + shift, entries[at + 1] as number);
+    table.shard.setRing(table.row, ring);
+  }
+}
+
+/** Throws unless all of it is well formed. */
+export function checkSnapshot(snapshot: unknown): asserts snapshot is Snapshot {
+  const fix = "use what a memory store's export() returned";
+  if (!isRecord(snapshot)) throw invalid('snapshot', snapshot, fix);
+  if (snapshot.version !== VERSION) {
+    throw invalid('snapshot.version', snapshot.version, `this release reads version ${VERSION}`);
+  }
+  if (!isRecord(snapshot.tables)) throw invalid('snapshot.tables', snapshot.tables, fix);
+  for (const [id, table] of Object.entries(snapshot.tables)) {
+    if (!isRecord(table) || !Number.isFinite(table.skew) || !Array.isArray(table.rows)) {
+      throw invalid(`snapshot.tables.${id}`, table, fix);
+    }
+    const bad = table.rows.findIndex((row) => !isRow(row));
+    if (bad >= 0) throw invalid(`snapshot.tables.${id}.rows[${bad}]`, table.rows[bad], `it is damaged; ${fix}`);
+  }
+}
+
+function isRow(row: unknown): boolean {
+  if (!Array.isArray(row) || row.length < 5 || typeof row[0] !== 'string') return false;
+  const entries: unknown = row[5] ?? [0];
+  return (
+    row.slice(1, 5).every(Number.isFinite) &&
+    Array.isArray(entries) &&
+    entries.length % 2 === 1 &&
+    entries.every(Number.isFinite)
+  );
+}
