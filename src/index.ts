@@ -17,6 +17,7 @@ export type {
 export { createLimiter } from './limiter/create-limiter.js';
 export type { Decision } from './limiter/decision.js';
 export type { LimitOptions } from './limiter/limit-options.js';
+export { type HeaderStyle, responseHeaders } from './signals/response-headers.js';
 export { type MemoryStore, type MemoryStoreOptions, memoryStore } from './stores/memory/memory-store.js';
 export type { Snapshot } from './stores/memory/snapshot.js';
 export type { Store } from './stores/store.js';

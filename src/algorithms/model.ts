@@ -1,14 +1,9 @@
 // This folder is also compiled to Lua, where 0 and '' are true and `%` differs for negative numbers.
 // So it compares explicitly, takes no remainders, and imports nothing from outside.
+// On hot paths a comparison stands for Math.min or Math.max, which in Lua are calls.
 
 export type AlgorithmName =
-  | 'token-bucket'
-  | 'sliding-log'
-  | 'sliding-counter'
-  | 'fixed-window'
-  | 'leaky-bucket'
-  | 'quota'
-  | 'concurrent';
+  'token-bucket' | 'sliding-log' | 'sliding-counter' | 'fixed-window' | 'leaky-bucket' | 'quota' | 'concurrent';
 
 /** A limit as arithmetic needs it. Times are in milliseconds. */
 export interface Terms {

@@ -1,11 +1,6 @@
 /** Why a limiter said no. */
 export type DenialReason =
-  | 'rate-limited'
-  | 'quota-exceeded'
-  | 'too-many-concurrent'
-  | 'banned'
-  | 'cost-too-high'
-  | 'store-unavailable';
+  'rate-limited' | 'quota-exceeded' | 'too-many-concurrent' | 'banned' | 'cost-too-high' | 'store-unavailable';
 
 /** Why a call that would have waited was turned away. */
 export type RejectionReason = DenialReason | 'overloaded' | 'circuit-open' | 'throttled' | 'closed';

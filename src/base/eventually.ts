@@ -8,3 +8,17 @@ export function andThen<Value, Result>(
 ): Eventually<Result> {
   return value instanceof Promise ? value.then(next) : next(value);
 }
+
+/** `map`, where each call waits for the one before it. */
+export function mapInTurn<Input, Output>(
+  inputs: readonly Input[],
+  transform: (input: Input) => Eventually<Output>,
+  outputs: Output[] = [],
+): Eventually<Output[]> {
+  while (outputs.length < inputs.length) {
+    const output = transform(inputs[outputs.length] as Input);
+    if (output instanceof Promise) return output.then((value) => mapInTurn(inputs, transform, [...outputs, value]));
+    outputs.push(output);
+  }
+  return outputs;
+}

@@ -27,7 +27,14 @@ export class FairQueue<Item extends Queued<Item>> {
   push(item: Item, weight: number): void {
     let flow = this.flows.get(item.caller);
     if (flow === undefined) {
-      flow = { caller: item.caller, items: new List(), weight: 0, priority: this.virtualTime, position: -1, sequence: 0 };
+      flow = {
+        caller: item.caller,
+        items: new List(),
+        weight: 0,
+        priority: this.virtualTime,
+        position: -1,
+        sequence: 0,
+      };
       this.flows.set(item.caller, flow);
       this.turns.push(flow);
     }

@@ -41,7 +41,8 @@ export function readAnchor(field: string, anchor: unknown, timeZone: string): nu
 /** The starts of the periods before, around and after `now`, and the end of the last. */
 export function boundariesAround(now: number, period: Period, timeZone: string, anchor = DEFAULT_ANCHOR): number[] {
   const today = localDate(now, timeZone);
-  const meanLength = period === 'day' || period === 'week' ? PERIOD_MS[period] : (365.2425 * DAY_MS) / (period === 'month' ? 12 : 1);
+  const meanLength =
+    period === 'day' || period === 'week' ? PERIOD_MS[period] : (365.2425 * DAY_MS) / (period === 'month' ? 12 : 1);
   const startOf = (cycle: number): number => startOfDay(cycleStart(anchor, period, cycle), timeZone);
   let cycle = Math.floor((today - anchor) / meanLength);
   while (startOf(cycle) > now) cycle--;

@@ -16,7 +16,7 @@ export class Charge {
   readonly decision: Decision;
   readonly items: readonly Item[];
   readonly answers: readonly StoreAnswer[];
-  /** The index of the item that the decision describes. */
+  /** The index of `item`. */
   readonly deciding: number;
   private readonly books: Books;
   private open: boolean;
@@ -29,6 +29,11 @@ export class Charge {
     this.deciding = findDeciding(items, answers);
     this.decision = combine(items, answers, this.deciding);
     this.open = this.decision.allowed;
+  }
+
+  /** The item that the decision describes. */
+  get item(): Item {
+    return this.items[this.deciding] as Item;
   }
 
   /** Renews the slots until they are settled or have been held for their `maxHold`. */

@@ -1,7 +1,15 @@
 import { Agenda } from '../base/agenda.js';
 import { type Clock, systemClock } from '../base/clock.js';
 import { andThen, type Eventually } from '../base/eventually.js';
-import { type BoundLimit, type Item, isInProcess, type Limit, type Operation, type Store, type StoreAnswer } from '../stores/store.js';
+import {
+  type BoundLimit,
+  type Item,
+  isInProcess,
+  type Limit,
+  type Operation,
+  type Store,
+  type StoreAnswer,
+} from '../stores/store.js';
 import { type Books, Charge, isSlot } from './charge.js';
 import { type NamedLimit, updateCalendar } from './limit.js';
 import { WaitingRoom } from './waiting/room.js';

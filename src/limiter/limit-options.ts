@@ -113,7 +113,8 @@ export function readLimit(options: unknown, prefix = '', report: Report = throwF
   if (algorithm === undefined) read('algorithm', (name, value) => readChoice(name, value, ALGORITHMS));
   for (const field in options) {
     if (options[field] === undefined || COMMON_FIELDS.includes(field) || algorithm === undefined) continue;
-    if (!OWN_FIELDS[algorithm].includes(field)) report(field, invalid(prefix + field, options[field], misfit(field, algorithm)));
+    if (!OWN_FIELDS[algorithm].includes(field))
+      report(field, invalid(prefix + field, options[field], misfit(field, algorithm)));
   }
 
   const limit = read('limit', readAmount);
@@ -132,7 +133,8 @@ export function readLimit(options: unknown, prefix = '', report: Report = throwF
     maxHold: read('maxHold', readSpan, 3_600_000),
     period,
     timeZone,
-    anchor: options.anchor === undefined ? undefined : read('anchor', (name, value) => readAnchor(name, value, timeZone)),
+    anchor:
+      options.anchor === undefined ? undefined : read('anchor', (name, value) => readAnchor(name, value, timeZone)),
   };
 }
 
@@ -150,7 +152,8 @@ function readAmount(field: string, value: unknown): number {
 
 function readPeriod(field: string, value: unknown): Period {
   const period = PERIODS.find((name) => name === value);
-  if (period === undefined) throw invalid(field, value, `a quota counts by the calendar; use one of ${PERIODS.join(', ')}`);
+  if (period === undefined)
+    throw invalid(field, value, `a quota counts by the calendar; use one of ${PERIODS.join(', ')}`);
   return period;
 }
 
@@ -159,5 +162,9 @@ function readSpan(field: string, value: unknown): number {
   if (ms !== undefined && ms >= 1) return ms;
   if (ms !== undefined) throw invalid(field, value, 'use 1ms or more');
   const calendar = field.endsWith('per') && /month|year|\dM$/.test(String(value));
-  throw invalid(field, value, calendar ? 'months and years vary in length; use algorithm quota, or days such as 30d' : DURATION_FIX);
+  throw invalid(
+    field,
+    value,
+    calendar ? 'months and years vary in length; use algorithm quota, or days such as 30d' : DURATION_FIX,
+  );
 }

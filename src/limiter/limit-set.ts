@@ -27,7 +27,8 @@ export class LimitSet {
   /** The limits of a call that brings its own, or else the limiter's. */
   forCall(limits: unknown): readonly NamedLimit[] {
     if (limits === undefined) return this.limits;
-    if (isRecord(limits) && 'limit' in limits && this.names[0] === DEFAULT_NAME) return [this.resolve(DEFAULT_NAME, limits)];
+    if (isRecord(limits) && 'limit' in limits && this.names[0] === DEFAULT_NAME)
+      return [this.resolve(DEFAULT_NAME, limits)];
     checkFields('limits', limits, this.names);
     const given = limits as Record<string, unknown>;
     const resolved: NamedLimit[] = [];
@@ -41,7 +42,7 @@ export class LimitSet {
   /** One item per limit. Every limit needs a key. */
   items(limits: readonly NamedLimit[], keys: unknown, costs: unknown): Item[] {
     if (isRecord(keys)) checkFields('key', keys, this.names);
-    const costOf = this.readCosts(costs);
+    const costOf = readCosts(costs, this.names);
     return limits.map((limit) => ({
       limit,
       key: isRecord(keys) ? readKey(`key.${limit.name}`, keys[limit.name]) : readKey('key', keys),
@@ -53,19 +54,6 @@ export class LimitSet {
   itemsNamed(limits: readonly NamedLimit[], keys: unknown): Item[] {
     const named = isRecord(keys) ? limits.filter(({ name }) => keys[name] !== undefined) : limits;
     return this.items(named.length > 0 ? named : limits, keys, 0);
-  }
-
-  /** Validates all of them at once, and returns the look-up by limit name. */
-  readCosts(costs: unknown): (name: string) => number | undefined {
-    if (!isRecord(costs)) {
-      const cost = costs === undefined ? undefined : readCost('cost', costs);
-      return () => cost;
-    }
-    checkFields('cost', costs, this.names);
-    for (const name in costs) {
-      if (!isCost(costs[name])) readCost(`cost.${name}`, costs[name]);
-    }
-    return (name) => costs[name] as number | undefined;
   }
 
   private resolve(name: string, options: unknown): NamedLimit {
@@ -90,9 +78,26 @@ export function readCost(field: string, cost: unknown): number {
   throw invalid(field, cost, 'use a number, 0 or more');
 }
 
+/** Validates one cost or several by name, and returns the look-up by name. */
+export function readCosts(costs: unknown, names: readonly string[]): (name: string) => number | undefined {
+  if (!isRecord(costs)) {
+    const cost = costs === undefined ? undefined : readCost('cost', costs);
+    return () => cost;
+  }
+  checkFields('cost', costs, names);
+  for (const name in costs) {
+    if (!isCost(costs[name])) readCost(`cost.${name}`, costs[name]);
+  }
+  return (name) => costs[name] as number | undefined;
+}
+
 function readKey(field: string, key: unknown): string {
   if (isKey(key)) return key;
-  throw invalid(field, key, typeof key === 'string' ? `hash a key longer than ${MAX_KEY_LENGTH} characters` : 'use a string');
+  throw invalid(
+    field,
+    key,
+    typeof key === 'string' ? `hash a key longer than ${MAX_KEY_LENGTH} characters` : 'use a string',
+  );
 }
 
 function sameFields(a: Record<string, unknown>, b: Record<string, unknown>): boolean {

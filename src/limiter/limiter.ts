@@ -9,7 +9,7 @@ import type * as Api from './api.js';
 import { Charge, isSlot } from './charge.js';
 import { combine, type Decision, decisionOf, findDeciding } from './decision.js';
 import type { Engine } from './engine.js';
-import { isCost, isKey, type LimitSet } from './limit-set.js';
+import { isCost, isKey, type LimitSet, readCosts } from './limit-set.js';
 import type { Refusal } from './waiting/queues.js';
 import type { WaitTerms } from './waiting/room.js';
 
@@ -72,11 +72,19 @@ export class KeyedLimiter implements Api.SyncLimiter {
     const { key = '', cost, limits } = options;
     const terms = readWaitTerms(options);
     // So that a mistake shows now, and not at the first call.
-    this.items(typeof key === 'function' ? '' : key, { cost: typeof cost === 'function' ? 1 : cost, limits }, TAKE_FIELDS);
+    this.items(
+      typeof key === 'function' ? '' : key,
+      { cost: typeof cost === 'function' ? 1 : cost, limits },
+      TAKE_FIELDS,
+    );
     const limiter = this;
     return async function (this: unknown, ...args: Args): Promise<Awaited<Result>> {
       const keys = typeof key === 'function' ? key(...args) : key;
-      const items = limiter.items(keys, { cost: typeof cost === 'function' ? cost(...args) : cost, limits }, TAKE_FIELDS);
+      const items = limiter.items(
+        keys,
+        { cost: typeof cost === 'function' ? cost(...args) : cost, limits },
+        TAKE_FIELDS,
+      );
       const charge = limiter.admitted(keys, await limiter.engine.waiting.wait(items, terms));
       try {
         return await fn.apply(this, args);
@@ -94,7 +102,7 @@ export class KeyedLimiter implements Api.SyncLimiter {
       ? this.engine.charge(items, true)
       : this.engine.waiting.wait(items, terms));
     const settle = async (cost?: Api.Costs<string>): Promise<void> => {
-      const costOf = this.set.readCosts(cost);
+      const costOf = readCosts(cost, this.set.names);
       if (result instanceof Charge) await result.settle((item) => costOf(item.limit.name) ?? item.cost);
     };
     const reservation = this.announce(key, result.decision) as Api.Reservation;
@@ -194,7 +202,8 @@ function refuseSlots(verb: string, items: Item[]): Item[] {
 }
 
 function readWaitTerms({ maxWait, signal, caller, weight }: Omit<WaitOptions, 'cost'>): WaitTerms {
-  if (signal !== undefined && typeof signal?.throwIfAborted !== 'function') throw invalid('signal', signal, 'use an AbortSignal');
+  if (signal !== undefined && typeof signal?.throwIfAborted !== 'function')
+    throw invalid('signal', signal, 'use an AbortSignal');
   if (caller !== undefined && typeof caller !== 'string') throw invalid('caller', caller, 'use a string');
   return {
     maxWait: maxWait === undefined || maxWait === Infinity ? Infinity : readDuration('maxWait', maxWait),

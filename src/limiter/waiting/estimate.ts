@@ -6,7 +6,7 @@ import type { Denial, Lane } from './queues.js';
  * It errs early, so that no wait is refused that could have been met. For slots nothing can be known.
  */
 export function earliestStart({ charge, readyAt }: Denial, { limit, cost }: Item, ahead: number): number {
-  const first = (charge.items[charge.deciding] as Item).cost;
+  const first = charge.item.cost;
   const total = first + ahead + cost;
   const windows = Math.ceil(total / limit.capacity - 1e-9);
   switch (limit.algorithm) {

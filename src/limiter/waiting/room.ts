@@ -127,7 +127,7 @@ export class WaitingRoom implements TurnsHost {
       return andThen(this.attempt(items), (charge) =>
         charge.decision.allowed
           ? this.serveDelay(charge, terms)
-          : { decision: charge.decision, item: items[charge.deciding] as Item, crowdedOut: !neverFits },
+          : { decision: charge.decision, item: charge.item, crowdedOut: !neverFits },
       );
     }
 
@@ -146,8 +146,17 @@ export class WaitingRoom implements TurnsHost {
       const { maxWait, weight, signal } = terms;
       const deadline = maxWait === Infinity ? Infinity : this.clock.now() + maxWait;
       const waiter: Waiter = {
-        items, weight, deadline, signal, resolve, reject,
-        previous: undefined, next: undefined, lane: undefined, charge: undefined, alarm: undefined,
+        items,
+        weight,
+        deadline,
+        signal,
+        resolve,
+        reject,
+        previous: undefined,
+        next: undefined,
+        lane: undefined,
+        charge: undefined,
+        alarm: undefined,
       };
       this.waiters.add(waiter);
       if (signal !== undefined) this.aborts.add(signal, waiter);
@@ -192,8 +201,7 @@ export class WaitingRoom implements TurnsHost {
 
   private refusal({ charge, readyAt }: Denial, startAt: number): Refusal {
     const retryAfterMs = Math.max(1, Math.ceil(Math.max(startAt, readyAt) - this.clock.now()));
-    const item = charge.items[charge.deciding] as Item;
-    return { decision: { ...charge.decision, retryAfterMs }, item, crowdedOut: false };
+    return { decision: { ...charge.decision, retryAfterMs }, item: charge.item, crowdedOut: false };
   }
 
   private end(waiter: Waiter, result: Charge | Refusal): void {

@@ -82,7 +82,15 @@ export class Turns {
 
   private createQueue(counter: string | undefined): Queue {
     const alarm = appointment(() => this.wake(counter as string));
-    const queue: Queue = { counter, lanes: new FairQueue(), alarm, denial: undefined, woken: undefined, busy: false, stale: false };
+    const queue: Queue = {
+      counter,
+      lanes: new FairQueue(),
+      alarm,
+      denial: undefined,
+      woken: undefined,
+      busy: false,
+      stale: false,
+    };
     if (counter !== undefined) this.queues.set(counter, queue);
     return queue;
   }
@@ -169,9 +177,9 @@ export class Turns {
     if (denied >= 0 && !stale) this.holdUp(waiters[denied] as Waiter, charges[denied] as Charge);
   }
 
-  private served(lane: Lane, { items, decision, deciding }: Charge): void {
+  private served(lane: Lane, { items, item, decision }: Charge): void {
     const { lanes, counter } = lane.queue as Queue;
-    lane.headroom = Math.floor(decision.remaining / (items[deciding] as Item).cost);
+    lane.headroom = Math.floor(decision.remaining / item.cost);
     if (counter === undefined) return;
     lanes.served(lane, (items[lane.counters.indexOf(counter)] as Item).cost);
     // To the back of its caller's lanes.
@@ -185,7 +193,7 @@ export class Turns {
     const lane = waiter.lane as Lane;
     lane.headroom = 0;
     if (!this.host.mayWait(denial)) return;
-    const counter = counterOf(waiter.items[charge.deciding] as Item);
+    const counter = counterOf(charge.item);
     const queue = this.queues.get(counter) ?? this.createQueue(counter);
     if (lane.queue !== queue) this.move(lane, queue);
     if (queue.busy || queue.denial !== undefined || queue.lanes.peek() !== lane) return;

@@ -126,4 +126,3 @@ export class Counters {
     if (this.bans.table.size < this.maxKeys) this.bans.set(this.key, this.meter.banMs);
   }
 }
-

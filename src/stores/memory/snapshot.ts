@@ -48,7 +48,8 @@ export function importRows(table: KeyTable, rows: readonly Row[], shift: number)
     if (entries === undefined) continue;
     const ring = new Ring();
     ring.total = entries[0] as number;
-    for (let at = 1; at < entries.length; at += 2) ring.push((entries[at] as number) + shift, entries[at + 1] as number);
+    for (let at = 1; at < entries.length; at += 2)
+      ring.push((entries[at] as number) + shift, entries[at + 1] as number);
     table.shard.setRing(table.row, ring);
   }
 }

@@ -1,0 +1,128 @@
+// Translation to and from node:http, for every framework that is built on it.
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { andThen, type Eventually } from '../base/eventually.js';
+import { EXPOSE_HEADERS } from '../rules/cors.js';
+import type { RequestView } from '../rules/request.js';
+import type { RuleSet } from '../rules/rule-set.js';
+import type { RateLimitInfo, Verdict } from '../rules/verdict.js';
+import type { HttpRefusal } from '../signals/refusal.js';
+
+declare module 'http' {
+  interface IncomingMessage {
+    /** Set once a rule has counted the request. */
+    rateLimit?: RateLimitInfo;
+  }
+}
+
+export class NodeRequest implements RequestView<IncomingMessage> {
+  readonly method: string;
+  readonly target: string;
+  readonly peer: string | undefined;
+  readonly native: IncomingMessage;
+  private readonly headers: IncomingMessage['headers'];
+  private readonly response: ServerResponse | undefined;
+
+  constructor(request: IncomingMessage, response: ServerResponse | undefined, target: string = request.url ?? '/') {
+    this.method = request.method ?? 'GET';
+    this.target = target;
+    this.peer = request.socket.remoteAddress;
+    this.native = request;
+    this.headers = request.headers;
+    this.response = response;
+  }
+
+  header(name: string): string | undefined {
+    const value = this.headers[name];
+    return typeof value === 'string' ? value : Array.isArray(value) ? value.join(', ') : undefined;
+  }
+
+  signal(): AbortSignal {
+    const controller = new AbortController();
+    if (this.response !== undefined) whenEnded(this.response, () => this.gone && controller.abort());
+    return controller.signal;
+  }
+
+  /** The client has left. */
+  get gone(): boolean {
+    return this.native.socket.destroyed;
+  }
+}
+
+/** Says whether the request may go on. If not, it has been answered, or its client has left. */
+export function guard(rules: RuleSet, request: NodeRequest, response: ServerResponse): Eventually<boolean> {
+  // A connection that was reset has no address any more, which must be no way past a rule.
+  if (request.peer === undefined && request.gone) return false;
+  const passed = andThen(rules.judge(rules.visit(request)), (verdict) => apply(verdict, request.native, response));
+  if (!(passed instanceof Promise)) return passed;
+  return passed.catch((error) => (request.gone && error?.name === 'AbortError' ? false : Promise.reject(error)));
+}
+
+function apply(
+  { refusal, headers, info, finish }: Verdict,
+  request: IncomingMessage,
+  response: ServerResponse,
+): boolean {
+  if (finish !== undefined) whenEnded(response, finish);
+  if (info === undefined && refusal === undefined) return true;
+  // Where one middleware follows another, the caller hears of the tighter limit.
+  const earlier = request.rateLimit;
+  if (info !== undefined) request.rateLimit = info;
+  if (response.headersSent) return refusal === undefined;
+  if (refusal !== undefined || earlier === undefined || (info?.remaining ?? 0) <= earlier.remaining) {
+    setHeaders(response, headers);
+  }
+  if (refusal !== undefined) sendRefusal(response, refusal, []);
+  return refusal === undefined;
+}
+
+function setHeaders(response: ServerResponse, headers: readonly string[]): void {
+  for (let i = 0; i < headers.length; i += 2) {
+    const name = headers[i] as string;
+    if (name === EXPOSE_HEADERS || name === 'Vary') response.appendHeader(name, headers[i + 1] as string);
+    else response.setHeader(name, headers[i + 1] as string);
+  }
+}
+
+export function sendRefusal(response: ServerResponse, { status, body }: HttpRefusal, headers: readonly string[]): void {
+  response.writeHead(status, [...headers, 'Content-Type', 'application/json', 'Content-Length', `${body.length}`]);
+  response.end(body);
+}
+
+/** Calls `finish` exactly once, however the exchange ends. */
+export function whenEnded(response: ServerResponse, finish: (status: number | undefined) => void): void {
+  const { socket } = response.req;
+  const end = (): void => {
+    socket.off('close', end);
+    response.off('close', end);
+    finish(response.headersSent ? response.statusCode : undefined);
+  };
+  if (response.destroyed || socket.destroyed) {
+    end();
+    return;
+  }
+  response.on('close', end);
+  // A pipelined response that is still queued hears nothing when its connection closes.
+  if (response.socket === null) socket.setMaxListeners(0).on('close', end);
+}
+
+export function connectMiddleware(
+  rules: RuleSet,
+): (
+  request: IncomingMessage & { originalUrl?: string },
+  response: ServerResponse,
+  next: (error?: unknown) => void,
+) => void {
+  return (request, response, next) => {
+    // To `next`, a falsy error would mean "go on".
+    const fail = (error: unknown): void => next(error || new Error('A rateLimit function threw'));
+    let passed: Eventually<boolean>;
+    try {
+      // A router strips its mount point from `url`, while rules are written for whole paths.
+      passed = guard(rules, new NodeRequest(request, response, request.originalUrl), response);
+    } catch (error) {
+      return fail(error);
+    }
+    if (passed instanceof Promise) passed.then((mayGo) => mayGo && next(), fail);
+    else if (passed) next();
+  };
+}

@@ -1,0 +1,23 @@
+import { readClock } from '../base/clock.js';
+import type { Listenable } from '../base/events.js';
+import type { RateLimitOptions } from '../rules/options.js';
+import { type RuleEvents, RuleSet } from '../rules/rule-set.js';
+import { readRateLimitOptions } from '../rules/schema/policy.js';
+
+export function warnOnConsole(message: string): void {
+  console.warn(`headgate: ${message}`);
+}
+
+/** Validates an adapter's options, and puts them in force. */
+export function createRuleSet<Request>(options: RateLimitOptions<Request>): RuleSet {
+  const policy = readRateLimitOptions(options);
+  return new RuleSet(policy, options.clock === undefined ? undefined : readClock(options.clock), warnOnConsole);
+}
+
+/** Gives a middleware the rules' `on`. */
+export function withEvents<Middleware extends object>(
+  middleware: Middleware,
+  rules: RuleSet,
+): Middleware & Listenable<RuleEvents> {
+  return Object.assign(middleware, { on: rules.events.on.bind(rules.events) });
+}

@@ -1,0 +1,75 @@
+import ipaddr from 'ipaddr.js';
+import { invalid } from '../base/errors.js';
+
+type Parsed = ipaddr.IPv4 | ipaddr.IPv6;
+type Range = [Parsed, number];
+
+export const DEFAULT_IPV6_PREFIX = 56;
+
+const MAX_ADDRESS_LENGTH = 100;
+const NAMED_RANGES: ReadonlyMap<string, readonly string[]> = new Map([
+  ['loopback', ['127.0.0.0/8', '::1/128']],
+  [
+    'private',
+    [
+      '10.0.0.0/8',
+      '172.16.0.0/12',
+      '192.168.0.0/16',
+      '127.0.0.0/8',
+      '169.254.0.0/16',
+      '::1/128',
+      'fc00::/7',
+      'fe80::/10',
+    ],
+  ],
+]);
+
+export interface Address {
+  readonly parsed: Parsed;
+  /** An IPv4 address, or the network that an IPv6 address is in. */
+  readonly text: string;
+}
+
+/** Drops a port, brackets and a zone, and reads an IPv4-mapped address as IPv4. */
+export function parseAddress(written: string, ipv6Prefix: number): Address | undefined {
+  const parsed = written.length > MAX_ADDRESS_LENGTH ? undefined : parseBare(withoutPort(written.trim()));
+  if (parsed === undefined) return undefined;
+  if (parsed instanceof ipaddr.IPv4) return { parsed, text: parsed.toString() };
+  const network = parsed.parts.map((part, i) => part & ~(0xffff >>> Math.min(16, Math.max(0, ipv6Prefix - 16 * i))));
+  return { parsed, text: `${new ipaddr.IPv6(network).toRFC5952String()}/${ipv6Prefix}` };
+}
+
+function withoutPort(text: string): string {
+  const [, bracketed, bare = bracketed ?? text] = /^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$/.exec(text) ?? [];
+  return bare.split('%', 1)[0] as string;
+}
+
+/** Refuses the octal, hexadecimal and short forms of IPv4, which mean different things to different programs. */
+function parseBare(text: string): Parsed | undefined {
+  const valid = text.includes(':') ? ipaddr.IPv6.isValid(text) : ipaddr.IPv4.isValidFourPartDecimal(text);
+  return valid ? ipaddr.process(text) : undefined;
+}
+
+/** An address, a CIDR range, `private` or `loopback`. */
+export function parseRanges(text: string): Range[] | undefined {
+  const named = NAMED_RANGES.get(text.toLowerCase());
+  if (named !== undefined) return named.map((range) => ipaddr.parseCIDR(range));
+  const [, written = '', length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text) ?? [];
+  const parsed = parseBare(written);
+  if (parsed === undefined) return undefined;
+  const width = parsed.kind() === 'ipv4' ? 32 : 128;
+  const mappedBits = written.includes(':') ? 128 - width : 0;
+  const bits = length === undefined ? width : Number(length) - mappedBits;
+  return bits >= 0 && bits <= width ? [[parsed, bits]] : undefined;
+}
+
+export function readRanges(field: string, text: string): Range[] {
+  const ranges = parseRanges(text);
+  if (ranges === undefined) throw invalid(field, text, 'use an address, a range such as 10.0.0.0/8, or private');
+  return ranges;
+}
+
+export function rangeTest(texts: readonly string[]): (address: Address) => boolean {
+  const ranges = texts.flatMap((text) => readRanges('range', text));
+  return ({ parsed }) => ranges.some(([base, bits]) => base.kind() === parsed.kind() && parsed.match(base, bits));
+}

@@ -1,0 +1,35 @@
+import { FITS } from '../algorithms/meter.js';
+import { andThen, type Eventually } from '../base/eventually.js';
+import type { Charge } from '../limiter/charge.js';
+import type { Engine } from '../limiter/engine.js';
+import type { Refusal } from '../limiter/waiting/queues.js';
+import type { WaitTerms } from '../limiter/waiting/room.js';
+import type { RequestView } from './request.js';
+import type { RuleItem } from './rule.js';
+
+/** Charges a request on all its rules or none, holding it where they say so. */
+export function admit(engine: Engine, items: readonly RuleItem[], request: RequestView): Eventually<Charge | Refusal> {
+  if (!items.some(mayHold)) return admitAtOnce(engine, items, request);
+  const maxWait = Math.min(...items.filter(mayHold).map(({ rule }) => rule.maxWait));
+  const hold = (): Eventually<Charge | Refusal> => engine.waiting.wait(items, waitTerms(maxWait, request));
+  const strict = items.filter((item) => !mayHold(item));
+  if (strict.length === 0) return hold();
+  // A rule with no `maxWait` refuses at once, and starts its ban, whatever the others would do.
+  return andThen(engine.check(strict), (answers) =>
+    answers.every(({ status }) => status === FITS) ? hold() : admitAtOnce(engine, items, request),
+  );
+}
+
+function admitAtOnce(engine: Engine, items: readonly RuleItem[], request: RequestView): Eventually<Charge | Refusal> {
+  return andThen(engine.charge(items, true), (charge) =>
+    charge.decision.delayMs === 0 ? charge : engine.waiting.serveDelay(charge, waitTerms(Infinity, request)),
+  );
+}
+
+function mayHold({ rule }: RuleItem): boolean {
+  return rule.maxWait > 0;
+}
+
+function waitTerms(maxWait: number, request: RequestView): WaitTerms {
+  return { maxWait, caller: undefined, weight: 1, signal: request.signal() };
+}

@@ -1,0 +1,15 @@
+/** A test for a pattern in which `*` stands for any run of characters. It never backtracks. */
+export function glob(pattern: string): (text: string) => boolean {
+  const [first = '', ...middle] = pattern.split('*');
+  const last = middle.pop();
+  if (last === undefined) return (text) => text === pattern;
+  return (text) => {
+    let at = first.length;
+    for (const part of middle) {
+      const found = text.indexOf(part, at);
+      if (found < 0) return false;
+      at = found + part.length;
+    }
+    return text.length - last.length >= at && text.startsWith(first) && text.endsWith(last);
+  };
+}

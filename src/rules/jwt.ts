@@ -1,0 +1,76 @@
+import { createPublicKey, type KeyObject } from 'node:crypto';
+import type { Clock } from '../base/clock.js';
+import { OptionError } from '../base/errors.js';
+import type { Eventually } from '../base/eventually.js';
+import type { JwtSettings } from './schema/settings.js';
+
+export type Claims = Readonly<Record<string, unknown>>;
+
+const MAX_REMEMBERED = 10_000;
+/** So that a key that is withdrawn from the key set stops counting. */
+const REMEMBER_MS = 60_000;
+
+export function readPublicKey(field: string, pem: string): KeyObject {
+  try {
+    return createPublicKey(pem);
+  } catch {
+    throw new OptionError(`${field} is not a public key: use PEM text that starts with -----BEGIN PUBLIC KEY-----`);
+  }
+}
+
+/** Gives a token's claims only if it verifies: anybody can write a token that does not. */
+export class TokenVerifier {
+  private readonly clock: Clock;
+  private readonly verifyAnew: Promise<(token: string) => Promise<Claims>>;
+  private warn: ((message: string) => void) | undefined;
+  /** A signature check takes as long as a hundred decisions. */
+  private readonly remembered = new Map<string, { claims: Claims; until: number }>();
+
+  constructor(settings: JwtSettings, clock: Clock, warn: (message: string) => void) {
+    this.clock = clock;
+    this.warn = warn;
+    this.verifyAnew = loadVerifier(settings, clock);
+  }
+
+  verify(token: string): Eventually<Claims | undefined> {
+    const known = this.remembered.get(token);
+    if (known !== undefined && this.clock.wallNow() < known.until) return known.claims;
+    return this.verifyAndRemember(token);
+  }
+
+  private async verifyAndRemember(token: string): Promise<Claims | undefined> {
+    const verify = await this.verifyAnew;
+    try {
+      const claims = await verify(token);
+      const expiry = typeof claims.exp === 'number' ? claims.exp * 1000 : Infinity;
+      if (this.remembered.size === MAX_REMEMBERED) this.remembered.clear();
+      this.remembered.set(token, { claims, until: Math.min(expiry, this.clock.wallNow() + REMEMBER_MS) });
+      return claims;
+    } catch (error) {
+      if (error instanceof KeySetError) {
+        this.warn?.(`Cannot read the key set at jwt.jwksUrl, so tokens count as missing keys: ${error.message}`);
+        this.warn = undefined;
+      }
+      return undefined;
+    }
+  }
+}
+
+class KeySetError extends Error {}
+
+async function loadVerifier(settings: JwtSettings, clock: Clock): Promise<(token: string) => Promise<Claims>> {
+  const { secret, publicKey, jwksUrl, ...checks } = settings;
+  const jose = await import('jose');
+  const fixed = publicKey === undefined ? new TextEncoder().encode(secret) : readPublicKey('jwt.publicKey', publicKey);
+  const keySet = jwksUrl === undefined ? undefined : jose.createRemoteJWKSet(new URL(jwksUrl));
+  const keyFor: import('jose').JWTVerifyGetKey = async (header, token) => {
+    try {
+      return keySet === undefined ? fixed : await keySet(header, token);
+    } catch (error) {
+      const badToken = error instanceof jose.errors.JWKSNoMatchingKey || error instanceof jose.errors.JOSENotSupported;
+      throw badToken ? error : new KeySetError((error as Error).message);
+    }
+  };
+  return async (token) =>
+    (await jose.jwtVerify(token, keyFor, { ...checks, currentDate: new Date(clock.wallNow()) })).payload;
+}

@@ -1,0 +1,90 @@
+import { hash } from 'node:crypto';
+import { invalid } from '../base/errors.js';
+import { suggest } from '../base/suggest.js';
+import type { Matcher } from './matcher.js';
+import type { Visit } from './visit.js';
+
+const BARE_SOURCES = ['ip', 'global', 'caller'] as const;
+const NAMED_SOURCES = ['header', 'query', 'param', 'jwt'] as const;
+const MAX_CLEAR_LENGTH = 128;
+
+export const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
+
+export interface KeyPart {
+  readonly source: (typeof BARE_SOURCES)[number] | (typeof NAMED_SOURCES)[number];
+  readonly name: string;
+}
+
+export function readKeyPart(field: string, text: string): KeyPart {
+  const [, word = '', name = ''] = /^([^:]*)(?::(.*))?$/s.exec(text)?.map((part) => part?.trim()) ?? [];
+  const source = (name === '' ? BARE_SOURCES : NAMED_SOURCES).find((known) => known === word.toLowerCase());
+  if (source === undefined) {
+    const choices = [...BARE_SOURCES, ...NAMED_SOURCES.map((known) => `${known}:${name || 'NAME'}`)];
+    throw invalid(field, text, suggest(text, choices));
+  }
+  if (source === 'header' && !HEADER_NAME.test(name))
+    throw invalid(field, text, 'use a header name, as in header:X-API-Key');
+  return { source, name: source === 'header' ? name.toLowerCase() : name };
+}
+
+/** Reads a key from requests. Each part carries its source, so that keys from different sources never meet. */
+export class KeyReader {
+  readonly parts: readonly KeyPart[];
+  /** Whether only the operator decides which keys exist. */
+  readonly listed: boolean;
+  /** Whether a stranger can make up any number of keys. */
+  readonly inventable: boolean;
+  private readonly matcher: Matcher;
+
+  constructor(texts: readonly string[], matcher: Matcher) {
+    this.parts = texts.map((text) => readKeyPart('key', text));
+    this.listed = this.parts.every(({ source }) => source === 'caller');
+    this.inventable = this.parts.some(({ source }) => source === 'header' || source === 'query' || source === 'param');
+    this.matcher = matcher;
+  }
+
+  /** `undefined` if any part is missing. */
+  read(visit: Visit): string | undefined {
+    let key: string | undefined;
+    for (const part of this.parts) {
+      const text = this.readPart(part, visit);
+      if (text === undefined) return undefined;
+      key = key === undefined ? text : `${key}|${text}`;
+    }
+    return key;
+  }
+
+  private readPart({ source, name }: KeyPart, visit: Visit): string | undefined {
+    switch (source) {
+      case 'ip':
+        return visit.addressKey;
+      case 'global':
+        return 'global';
+      case 'caller':
+        return clearKey(source, visit.caller?.name);
+      case 'jwt':
+        return clearKey(source, visit.claim(name));
+      case 'header':
+        return hashedKey(source, (name === 'authorization' && visit.bearerToken) || visit.request.header(name));
+      case 'param':
+        return hashedKey(source, this.matcher.parameter(visit, name));
+      case 'query': {
+        // Servers disagree on which of several values counts, so such a request is its address's.
+        const values = new Set(visit.query.getAll(name));
+        return values.size > 1 ? visit.addressKey : hashedKey(source, [...values][0]);
+      }
+    }
+  }
+}
+
+/** For a value that may be a credential, or of any length. 132 bits of SHA-256 stand for it. */
+export function hashedKey(source: string, value: string | undefined): string | undefined {
+  if (value === undefined || value === '') return undefined;
+  // As JSON, because UTF-8 gives all lone surrogates the same bytes.
+  return `${source}#${hash('sha256', JSON.stringify(value), 'base64url').slice(0, 22)}`;
+}
+
+function clearKey(source: string, value: string | undefined): string | undefined {
+  if (value === undefined || value === '') return undefined;
+  return value.length > MAX_CLEAR_LENGTH || value.includes('|') ? hashedKey(source, value) : `${source}:${value}`;
+}

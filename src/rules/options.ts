@@ -1,0 +1,113 @@
+import type { ClockOption } from '../base/clock.js';
+import type { Duration } from '../base/duration.js';
+import type { Eventually } from '../base/eventually.js';
+import type { LimitOptions } from '../limiter/limit-options.js';
+import type { HeaderStyle } from '../signals/response-headers.js';
+import type { Store } from '../stores/store.js';
+
+type OneOrMany<Value> = Value | readonly Value[];
+type Computed<Request, Value> = (request: Request) => Eventually<Value>;
+
+export type KeySource = 'ip' | 'global' | 'caller' | `${'header' | 'query' | 'param' | 'jwt'}:${string}`;
+
+export interface ConditionOptions {
+  /** Such as `/users/:id/**`. */
+  path?: OneOrMany<string>;
+  /** GET covers HEAD. */
+  method?: OneOrMany<string>;
+  /** Such as `*.example.com`. */
+  host?: OneOrMany<string>;
+  /** Values by header name; `*` stands for any text. */
+  header?: Record<string, OneOrMany<string>>;
+}
+
+/** What a rule sets for all its limits, and a single limit for itself. */
+interface CountingOptions {
+  /** What to count by; a list counts by the combination. Default `ip`. */
+  key?: OneOrMany<KeySource>;
+  /** Default 1. */
+  cost?: number;
+  /** Statuses such as `401` or `'4xx'`. The cost is reserved up front, and given back on any other. */
+  chargeOn?: OneOrMany<number | string>;
+}
+
+export type RuleLimits = Record<string, LimitOptions & CountingOptions>;
+
+interface RuleFields<Request> extends Omit<CountingOptions, 'key' | 'cost'> {
+  /** Required in a policy, and with a shared store. */
+  name?: string;
+  /** Default: every request. `except` takes paths or conditions. */
+  match?: ConditionOptions & { except?: OneOrMany<string | ConditionOptions> };
+  /** What to count by. Default `ip`. A function returns nothing for a missing key. */
+  key?: CountingOptions['key'] | Computed<Request, string | number | null | undefined>;
+  /** Default 1. A function may return a cost per limit name. */
+  cost?: number | Computed<Request, number | Record<string, number>>;
+  /** Count by address at the default tier (the default), answer 401, or let the request by. */
+  onMissingKey?: 'address' | 'deny' | 'skip';
+  /** Addresses, ranges and callers that the rule leaves alone. */
+  exempt?: OneOrMany<string> | { addresses?: OneOrMany<string>; callers?: OneOrMany<string> };
+  /** Count and report, but never refuse. */
+  dryRun?: boolean;
+  /** Hold a request for up to this long instead of refusing it. */
+  maxWait?: Duration;
+  /** Leaves a request alone if it returns true. */
+  skip?: Computed<Request, boolean>;
+}
+
+interface Tiers<Request> {
+  tiers: Record<string, RuleLimits>;
+  defaultTier: string;
+  /** Where the tier comes from. Default: the caller's entry in `callers`. */
+  tier?: `jwt:${string}` | Computed<Request, string | null | undefined>;
+}
+
+/** Which requests, keyed by what, under one inline limit, or `limits`, or `tiers`. */
+export type RuleOptions<Request> = RuleFields<Request> &
+  (LimitOptions | { limits: RuleLimits | Computed<Request, RuleLimits> } | Tiers<Request>);
+
+export interface AddressOptions {
+  /** Whose forwarding headers to believe: ranges, `'private'`, a count of hops, or one header. Default: nobody's. */
+  trustedProxies?: OneOrMany<string> | { hops?: number; header?: string; from?: OneOrMany<string> };
+  /** IPv6 addresses that share this many bits are one client. Default 56. */
+  ipv6Prefix?: number;
+}
+
+export interface CallerOptions {
+  /** Sent as `X-API-Key`, or as a bearer key. */
+  apiKeys: OneOrMany<string>;
+  tier?: string;
+  /** In place of the limits of the same names, in rules keyed by `caller`. */
+  limits?: RuleLimits;
+  /** A date on which this caller's quotas start a cycle. */
+  anchor?: string;
+}
+
+export interface Settings extends AddressOptions {
+  /** Default: a `memoryStore()` of its own. */
+  store?: Store;
+  /** Default `x-ratelimit`. */
+  headers?: OneOrMany<HeaderStyle> | 'none';
+  /** The origins, or `*`, whose pages may read a refusal. */
+  cors?: { origins: OneOrMany<string> };
+  /** How to verify the bearer tokens that `jwt:` keys come from: by one of the first three. */
+  jwt?: {
+    secret?: string;
+    publicKey?: string;
+    jwksUrl?: string;
+    issuer?: OneOrMany<string>;
+    audience?: OneOrMany<string>;
+    algorithms?: OneOrMany<string>;
+  };
+  callers?: Record<string, CallerOptions>;
+}
+
+/** All rules and their settings. */
+export interface Policy<Request = unknown> extends Settings {
+  rules: readonly (RuleOptions<Request> & { name: string })[];
+}
+
+/** One rule's fields with the settings beside them, or a whole policy. */
+export type RateLimitOptions<Request> = { clock?: ClockOption } & (
+  | (RuleOptions<Request> & Settings)
+  | { policy: Policy<Request> }
+);

@@ -1,0 +1,50 @@
+import { unescape as percentDecode } from 'node:querystring';
+import { invalid } from '../base/errors.js';
+import { glob } from './glob.js';
+import type { Segments } from './path.js';
+
+const PARAMETER = /^(?::([\w-]+)|\{([\w-]+)\})$/;
+
+/** Such as `/users/:id/**`. `*` matches within a segment, and `**` any number of segments. Case does not count. */
+export class PathPattern {
+  /** The plain segments that it starts with, in lower case. */
+  readonly prefix: Segments;
+  /** Where each parameter is; negative from the end. */
+  readonly parameters = new Map<string, number>();
+  private readonly tests: readonly ((segment: string) => boolean)[];
+  /** How many of `tests` come before `**`; -1 without one. */
+  private readonly gap: number;
+
+  constructor(field: string, text: string) {
+    if (!text.startsWith('/')) throw invalid(field, text, 'start it with /, as in /api/**');
+    if (/[?#]/.test(text)) throw invalid(field, text, 'a path has no query; remove the ? or # and what follows');
+    const all = text.split('/').filter((segment) => segment !== '');
+    this.gap = all.indexOf('**');
+    const segments = all.filter((_, index) => index !== this.gap);
+    if (segments.some((segment) => segment.includes('**'))) {
+      throw invalid(field, text, 'use ** once at most, as a whole segment, as in /api/**');
+    }
+    this.tests = segments.map((segment, index) => {
+      const [, colon, name = colon] = PARAMETER.exec(segment) ?? [];
+      if (name === undefined) return glob(fold(segment));
+      this.parameters.set(name, this.place(index, segments.length));
+      return () => true;
+    });
+    const firstOpen = all.findIndex((segment) => segment.includes('*') || PARAMETER.test(segment));
+    this.prefix = all.slice(0, firstOpen < 0 ? undefined : firstOpen).map(fold);
+  }
+
+  matches(segments: Segments): boolean {
+    const { tests } = this;
+    if (this.gap < 0 ? segments.length !== tests.length : segments.length < tests.length) return false;
+    return tests.every((test, index) => test((segments.at(this.place(index, tests.length)) as string).toLowerCase()));
+  }
+
+  private place(index: number, count: number): number {
+    return this.gap >= 0 && index >= this.gap ? index - count : index;
+  }
+}
+
+function fold(segment: string): string {
+  return percentDecode(segment).toLowerCase();
+}

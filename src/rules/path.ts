@@ -1,0 +1,50 @@
+import { unescape as percentDecode } from 'node:querystring';
+
+/** A path's decoded segments, none of them empty. */
+export type Segments = readonly string[];
+
+const ORIGIN = /^[a-z][a-z\d+.-]*:\/\/(?:[^/?#]*@)?([^/?#]*)/i;
+const AMBIGUOUS = /[%\\;]|\/\.\.?(?:\/|$)/;
+
+/** Parts a request target that may be a whole URL, as one sent to a proxy is. */
+export function splitTarget(target: string): { host: string | undefined; rest: string } {
+  const origin = target.startsWith('/') ? null : ORIGIN.exec(target);
+  if (origin === null) return { host: undefined, rest: target };
+  const rest = target.slice(origin[0].length);
+  return { host: origin[1], rest: rest.startsWith('/') ? rest : `/${rest}` };
+}
+
+/**
+ * Every way in which servers read a target's path, the most resolved first. They differ on dot segments, encoded
+ * slashes, backslashes and `;` parameters, and a rule must hold whichever reading the upstream takes.
+ */
+export function readPath(target: string): Segments[] {
+  const { rest } = splitTarget(target);
+  const end = rest.search(/[?#]/);
+  const path = end < 0 ? rest : rest.slice(0, end);
+  if (!AMBIGUOUS.test(path)) return [path.split('/').filter(isPresent)];
+  const decode = (segment: string): string => percentDecode(segment);
+  const withoutParameters = (segment: string): string => segment.split(';', 1)[0] as string;
+  return [
+    resolveDots(decode(path).split(/[/\\]/).map(withoutParameters).filter(isPresent)),
+    resolveDots(path.split(/[/\\]/).map(decode)),
+    path.split('/').map(decode).filter(isPresent),
+  ];
+}
+
+export function readQuery(target: string): URLSearchParams {
+  return new URLSearchParams(/^[^?#]*\?([^#]*)/.exec(target)?.[1]);
+}
+
+function resolveDots(segments: Segments): Segments {
+  const resolved: string[] = [];
+  for (const segment of segments) {
+    if (segment === '..') resolved.pop();
+    else if (segment !== '.') resolved.push(segment);
+  }
+  return resolved.filter(isPresent);
+}
+
+function isPresent(segment: string): boolean {
+  return segment !== '';
+}

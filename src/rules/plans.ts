@@ -1,0 +1,97 @@
+import { createLimit, type NamedLimit } from '../limiter/limit.js';
+import { readLimit } from '../limiter/limit-options.js';
+import { KeyReader } from './keys.js';
+import type { Matcher } from './matcher.js';
+import { mapping } from './schema/fields.js';
+import { type LimitsConfig, limitOptionsOf, limits as limitsSchema } from './schema/limit.js';
+import { parseOptions } from './schema/problems.js';
+import type { RuleConfig } from './schema/rule.js';
+import type { Caller } from './visit.js';
+
+/** One limit of a rule, with whatever it sets in place of the rule's. */
+export interface PlannedLimit {
+  readonly limit: NamedLimit;
+  /** The same for known callers, whose counters lie outside the key cap. */
+  readonly listedLimit: NamedLimit;
+  readonly key: KeyReader | undefined;
+  readonly cost: number | undefined;
+  readonly chargeOn: readonly string[] | undefined;
+}
+
+/** The limits that one request is held to by one rule. */
+export type Plan = readonly PlannedLimit[];
+
+const MAX_COMPUTED_PLANS = 10_000;
+const computedLimits = mapping({ limits: limitsSchema });
+
+interface Tier {
+  readonly limits: LimitsConfig;
+  readonly plan: Plan;
+  /** Made when a caller with limits or an anchor of its own first calls. */
+  readonly byCaller: Map<Caller, Plan>;
+}
+
+/** All the plans of one rule. Limits of the same name share their counters across them. */
+export class Plans {
+  private readonly path: readonly string[];
+  private readonly matcher: Matcher;
+  private readonly tiers = new Map<string | undefined, Tier>();
+  private readonly defaultTier: Tier;
+  /** Functions mostly return the same few plans, often as new objects, so they are known by their JSON. */
+  private readonly byJson = new Map<string, Plan>();
+
+  constructor(path: readonly string[], ruleName: string, config: RuleConfig, matcher: Matcher) {
+    this.path = path;
+    this.matcher = matcher;
+    const { tiers = {}, limits = { [ruleName]: limitOptionsOf(config) }, defaultTier } = config;
+    for (const [name, group] of Object.entries(tiers)) this.tiers.set(name, this.createTier(group));
+    this.defaultTier = this.tiers.get(defaultTier) ?? this.createTier(typeof limits === 'function' ? {} : limits);
+  }
+
+  /** A tier that this rule lacks means its default. */
+  of(tierName: string | undefined, caller: Caller | undefined): Plan {
+    const tier = (tierName !== undefined && this.tiers.get(tierName)) || this.defaultTier;
+    if (caller?.limits === undefined && caller?.anchor === undefined) return tier.plan;
+    if (!tier.byCaller.has(caller)) tier.byCaller.set(caller, this.create(this.limitsOf(caller, tier), caller.anchor));
+    return tier.byCaller.get(caller) as Plan;
+  }
+
+  /** The plan that a `limits` function returned. */
+  computed(limits: unknown): Plan {
+    const json = JSON.stringify(limits);
+    if (!this.byJson.has(json)) {
+      if (this.byJson.size === MAX_COMPUTED_PLANS) this.byJson.clear();
+      this.byJson.set(json, this.create(parseOptions(computedLimits, { limits }).limits));
+    }
+    return this.byJson.get(json) as Plan;
+  }
+
+  private limitsOf(caller: Caller, tier: Tier): LimitsConfig {
+    const limits = { ...tier.limits };
+    for (const [name, own] of Object.entries(caller.limits ?? {})) {
+      const replaced = [tier, ...this.tiers.values()].find((any) => Object.hasOwn(any.limits, name))?.limits[name];
+      if (replaced !== undefined)
+        limits[name] = { key: replaced.key, cost: replaced.cost, chargeOn: replaced.chargeOn, ...own };
+    }
+    return limits;
+  }
+
+  private createTier(limits: LimitsConfig): Tier {
+    return { limits, plan: this.create(limits), byCaller: new Map() };
+  }
+
+  /** `anchor` moves every quota's cycle. */
+  private create(limits: LimitsConfig, anchor?: string): Plan {
+    return Object.entries(limits).map(([name, config]) => {
+      const anchored = anchor !== undefined && config.algorithm === 'quota' ? { ...config, anchor } : config;
+      const settings = readLimit(limitOptionsOf(anchored));
+      return {
+        limit: createLimit(this.path, name, settings),
+        listedLimit: createLimit([...this.path, 'callers'], name, settings, false),
+        key: config.key && new KeyReader(config.key, this.matcher),
+        cost: config.cost,
+        chargeOn: config.chargeOn,
+      };
+    });
+  }
+}

@@ -1,0 +1,15 @@
+/** A request as the rules see it. Each adapter translates its framework's. */
+export interface RequestView<Native = unknown> {
+  /** In upper case. */
+  readonly method: string;
+  /** The path and query, as sent. */
+  readonly target: string;
+  /** The address at the other end of the connection, if it has one. */
+  readonly peer: string | undefined;
+  /** What the user's own functions are given. */
+  readonly native: Native;
+  /** `name` is in lower case. Repeated headers are joined by commas. */
+  header(name: string): string | undefined;
+  /** Aborts if the client leaves. Only asked of a request that is held. */
+  signal(): AbortSignal | undefined;
+}

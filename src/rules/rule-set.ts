@@ -1,0 +1,140 @@
+import type { Clock } from '../base/clock.js';
+import type { DenialReason } from '../base/errors.js';
+import { Emitter } from '../base/events.js';
+import { andThen, type Eventually, mapInTurn } from '../base/eventually.js';
+import { Charge } from '../limiter/charge.js';
+import type { Decision } from '../limiter/decision.js';
+import { DEFAULT_MAX_WAITING, Engine } from '../limiter/engine.js';
+import { unnamedPath } from '../limiter/namespace.js';
+import type { Refusal } from '../limiter/waiting/queues.js';
+import { errorResponse, type HttpRefusal, refusalFor } from '../signals/refusal.js';
+import { type HeaderStyle, listHeaders, readHeaderStyles } from '../signals/response-headers.js';
+import { memoryStore } from '../stores/memory/memory-store.js';
+import { DEFAULT_IPV6_PREFIX } from './address.js';
+import { admit } from './admission.js';
+import { AddressReader } from './client-address.js';
+import { addCorsHeaders } from './cors.js';
+import { TokenVerifier } from './jwt.js';
+import { MatchIndex } from './match-index.js';
+import type { RequestView } from './request.js';
+import { type Demand, Rule, type RuleItem } from './rule.js';
+import type { PolicyConfig } from './schema/policy.js';
+import { describeCharges, finisherOf, type RateLimitInfo, type Verdict } from './verdict.js';
+import { type Caller, type Directory, Visit } from './visit.js';
+
+export interface RuleEvents {
+  /** Once for a request's enforced rules together, and once for each dry-run rule. */
+  decision: Decision & { rule: string; key: string; dryRun: boolean };
+}
+
+const UNCOUNTED: Verdict = { refusal: undefined, headers: [], info: undefined, finish: undefined };
+const MISSING_KEY = errorResponse(401, 'unauthorized', 'This request needs a valid key.');
+
+/** A policy in force: request in, verdict out. */
+export class RuleSet implements Directory {
+  readonly events = new Emitter<RuleEvents>('decision');
+  readonly addresses: AddressReader;
+  readonly callersByKey = new Map<string, Caller>();
+  private readonly engine: Engine;
+  private readonly index: MatchIndex<Rule>;
+  private readonly tokens: TokenVerifier | undefined;
+  private readonly styles: readonly HeaderStyle[];
+  private readonly origins: readonly string[];
+
+  constructor(policy: PolicyConfig, clock: Clock | undefined, warn: (message: string) => void) {
+    const { store = memoryStore(), callers = {} } = policy;
+    this.engine = new Engine(store, clock, DEFAULT_MAX_WAITING);
+    this.index = new MatchIndex(
+      policy.rules.map((rule) => new Rule(rule, rule.name === undefined ? unnamedPath(store) : ['rule', rule.name])),
+    );
+    this.addresses = new AddressReader(policy.trustedProxies, policy.ipv6Prefix ?? DEFAULT_IPV6_PREFIX, warn);
+    this.tokens = policy.jwt && new TokenVerifier(policy.jwt, this.engine.clock, warn);
+    this.styles = readHeaderStyles('headers', policy.headers ?? 'x-ratelimit');
+    this.origins = policy.cors?.origins ?? [];
+    for (const [name, settings] of Object.entries(callers)) {
+      const caller = { ...settings, name };
+      for (const apiKey of settings.apiKeys) this.callersByKey.set(apiKey, caller);
+    }
+  }
+
+  visit<Native>(request: RequestView<Native>): Visit<Native> {
+    return new Visit(request, this);
+  }
+
+  /** Throws or rejects, with nothing charged, if a user's function does or if the client leaves while held. */
+  judge(visit: Visit): Eventually<Verdict> {
+    const rules = this.index.candidates(visit).filter(({ matcher }) => matcher.matches(visit));
+    if (rules.length === 0) return UNCOUNTED;
+    const token = this.tokens && rules.some(({ needsClaims }) => needsClaims) ? visit.bearerToken : undefined;
+    return andThen(token === undefined ? undefined : this.tokens?.verify(token), (claims) => {
+      visit.claims = claims;
+      return andThen(
+        mapInTurn(rules, (rule) => rule.demand(visit)),
+        (demands) => this.enforce(visit, rules, demands),
+      );
+    });
+  }
+
+  /** Turns away the requests that are being held. */
+  close(): void {
+    this.engine.waiting.close();
+  }
+
+  private enforce(visit: Visit, rules: readonly Rule[], demands: readonly Demand[]): Eventually<Verdict> {
+    const items: RuleItem[] = [];
+    const trials: (readonly RuleItem[])[] = [];
+    for (const [index, demand] of demands.entries()) {
+      if (rules[index]?.config.dryRun) {
+        if (demand?.length) trials.push(demand);
+      } else if (demand === undefined) {
+        return this.verdict(visit, MISSING_KEY, ['WWW-Authenticate', 'Bearer'], undefined, []);
+      } else {
+        items.push(...demand);
+      }
+    }
+    if (items.length === 0) {
+      return andThen(this.tryOut(trials), (charges) => ({ ...UNCOUNTED, finish: finisherOf(charges) }));
+    }
+    return andThen(admit(this.engine, items, visit.request), (result) => {
+      if (!(result instanceof Charge && result.decision.allowed)) return this.conclude(visit, result, []);
+      return andThen(this.tryOut(trials), (charges) => this.conclude(visit, result, [result, ...charges]));
+    });
+  }
+
+  /** Charges each dry-run rule by itself, so that none affects another, and none starts a ban. */
+  private tryOut(trials: readonly (readonly RuleItem[])[]): Eventually<Charge[]> {
+    return mapInTurn(trials, (items) =>
+      andThen(this.engine.charge(items, false), (charge) => {
+        this.announce(charge, true);
+        return charge;
+      }),
+    );
+  }
+
+  private conclude(visit: Visit, result: Charge | Refusal, charges: readonly Charge[]): Verdict {
+    const { decision } = result;
+    const { limit, rule } = result.item as RuleItem;
+    const allowance = { limit: limit.rate, per: limit.algorithm === 'concurrent' ? undefined : limit.per };
+    const headers = listHeaders(decision, this.styles, allowance, this.engine.clock.wallNow());
+    const refusal = decision.allowed ? undefined : refusalFor(decision.reason as DenialReason, decision.retryAfterMs);
+    this.announce(result, false);
+    return this.verdict(visit, refusal, headers, describeCharges(decision, rule.name, charges, this.engine), charges);
+  }
+
+  private verdict(
+    visit: Visit,
+    refusal: HttpRefusal | undefined,
+    headers: string[],
+    info: RateLimitInfo | undefined,
+    charges: readonly Charge[],
+  ): Verdict {
+    const origin = visit.request.header('origin');
+    if (origin !== undefined) addCorsHeaders(headers, origin, this.origins, refusal !== undefined);
+    return { refusal, headers, info, finish: finisherOf(charges) };
+  }
+
+  private announce({ decision, item }: Charge | Refusal, dryRun: boolean): void {
+    if (this.events.heard)
+      this.events.emit('decision', { ...decision, rule: (item as RuleItem).rule.name, key: item.key, dryRun });
+  }
+}

@@ -1,0 +1,148 @@
+import { readDuration } from '../base/duration.js';
+import { invalid } from '../base/errors.js';
+import { andThen, type Eventually } from '../base/eventually.js';
+import { isRecord, readChoice } from '../base/options.js';
+import type { NamedLimit } from '../limiter/limit.js';
+import { DEFAULT_NAME, readCost } from '../limiter/limit-set.js';
+import type { Item } from '../stores/store.js';
+import { type Address, parseRanges, rangeTest } from './address.js';
+import { hashedKey, KeyReader } from './keys.js';
+import { Matcher } from './matcher.js';
+import { type Plan, Plans } from './plans.js';
+import { limitsIn, type RuleConfig } from './schema/rule.js';
+import type { Visit } from './visit.js';
+
+/** What one limit of one rule wants charged for a request. */
+export interface RuleItem extends Item {
+  readonly limit: NamedLimit;
+  readonly rule: Rule;
+  readonly chargeOn: readonly string[] | undefined;
+}
+
+/** `undefined` if the request lacks a key that the rule insists on. */
+export type Demand = readonly RuleItem[] | undefined;
+
+const COMPUTABLE = ['key', 'cost', 'tier', 'limits'] as const;
+/** What the user's functions said of a request. */
+type Computed = Partial<Record<(typeof COMPUTABLE)[number], unknown>>;
+
+const NOTHING_COMPUTED: Computed = {};
+
+/** Turns a request that it matches into the items to charge. */
+export class Rule {
+  readonly name: string;
+  readonly config: RuleConfig;
+  readonly matcher: Matcher;
+  /** 0 if it holds no request. */
+  readonly maxWait: number;
+  readonly needsClaims: boolean;
+  private readonly key: KeyReader | undefined;
+  private readonly functions: readonly (keyof Computed)[];
+  private readonly exemptNames: ReadonlySet<string>;
+  private readonly isExemptAddress: ((address: Address) => boolean) | undefined;
+  private readonly keyedByCaller: boolean;
+  private readonly plans: Plans;
+
+  constructor(config: RuleConfig, path: readonly string[]) {
+    const { key = ['ip'], exempt = [], maxWait = 0 } = config;
+    this.name = config.name ?? DEFAULT_NAME;
+    this.config = config;
+    this.matcher = new Matcher(config.match);
+    this.maxWait = readDuration('maxWait', maxWait);
+    this.key = typeof key === 'function' ? undefined : new KeyReader(key, this.matcher);
+    this.functions = COMPUTABLE.filter((field) => typeof config[field] === 'function');
+    const ranges = exempt.filter((entry) => parseRanges(entry) !== undefined);
+    this.exemptNames = new Set(exempt.filter((entry) => !ranges.includes(entry)));
+    this.isExemptAddress = ranges.length === 0 ? undefined : rangeTest(ranges);
+    this.keyedByCaller = this.key?.parts.some(({ source }) => source === 'caller') ?? false;
+    const keys = limitsIn(config).flatMap((place) => place.key);
+    this.needsClaims = typeof config.tier === 'string' || keys.some((part) => part.startsWith('jwt:'));
+    this.plans = new Plans(path, this.name, config, this.matcher);
+  }
+
+  demand(visit: Visit): Eventually<Demand> {
+    if (this.exempts(visit)) return [];
+    const { skip } = this.config;
+    if (skip === undefined) return this.computeDemand(visit);
+    return andThen(settled(skip(visit.request.native)), (skipped) => (skipped ? [] : this.computeDemand(visit)));
+  }
+
+  private exempts(visit: Visit): boolean {
+    if (this.exemptNames.size > 0 && this.exemptNames.has(visit.caller?.name ?? '')) return true;
+    return this.isExemptAddress !== undefined && visit.address !== undefined && this.isExemptAddress(visit.address);
+  }
+
+  private computeDemand(visit: Visit): Eventually<Demand> {
+    if (this.functions.length === 0) return this.itemsFor(visit, NOTHING_COMPUTED);
+    // A preflight carries no credentials, so only `limits`, without which there is nothing to count on, is asked.
+    const fields = visit.isPreflight ? this.functions.filter((field) => field === 'limits') : this.functions;
+    const computed: Computed = {};
+    const computeFrom = (index: number): Eventually<Demand> => {
+      const field = fields[index];
+      if (field === undefined) return this.itemsFor(visit, computed);
+      const compute = this.config[field] as (request: unknown) => unknown;
+      return andThen(settled(compute(visit.request.native)), (value) => {
+        computed[field] = value;
+        return computeFrom(index + 1);
+      });
+    };
+    return computeFrom(0);
+  }
+
+  private itemsFor(visit: Visit, computed: Computed): Demand {
+    const { onMissingKey = 'address' } = this.config;
+    const preflight = visit.isPreflight;
+    const ruleKey = preflight ? undefined : this.key ? this.key.read(visit) : computedKey(computed.key);
+    const items: RuleItem[] = [];
+    for (const planned of this.planFor(visit, computed, ruleKey !== undefined)) {
+      const reader = planned.key ?? this.key;
+      const found = preflight ? `preflight:${visit.addressKey}` : planned.key ? planned.key.read(visit) : ruleKey;
+      if (found === undefined && onMissingKey === 'deny') return undefined;
+      if (found === undefined && onMissingKey === 'skip') continue;
+      const own = found !== undefined && !preflight;
+      const limit = own && reader?.listed ? planned.listedLimit : planned.limit;
+      items.push({
+        limit,
+        key: found ?? visit.addressKey,
+        cost: limit.algorithm === 'concurrent' ? 1 : (planned.cost ?? this.costOf(limit.name, computed)),
+        origin: own && (reader?.inventable ?? true) && visit.address ? visit.addressKey : undefined,
+        rule: this,
+        chargeOn: planned.chargeOn ?? this.config.chargeOn,
+      });
+    }
+    return items;
+  }
+
+  /** A request with no key gets the default tier. */
+  private planFor(visit: Visit, computed: Computed, hasKey: boolean): Plan {
+    const { limits, tier, tiers } = this.config;
+    if (typeof limits === 'function') return this.plans.computed(computed.limits);
+    if (!hasKey) return this.plans.of(undefined, undefined);
+    const caller = this.keyedByCaller ? visit.caller : undefined;
+    if (tiers === undefined) return this.plans.of(undefined, caller);
+    if (tier === undefined) return this.plans.of(visit.caller?.tier, caller);
+    if (typeof tier === 'string') return this.plans.of(visit.claim(tier.slice('jwt:'.length)), caller);
+    const name = computed.tier ?? undefined;
+    return this.plans.of(name === undefined ? undefined : readChoice('tier', name, Object.keys(tiers)), caller);
+  }
+
+  private costOf(name: string, computed: Computed): number {
+    const { cost = 1 } = this.config;
+    if (typeof cost === 'number') return cost;
+    if (!('cost' in computed)) return 1;
+    return isRecord(computed.cost)
+      ? readCost(`cost.${name}`, computed.cost[name] ?? 1)
+      : readCost('cost', computed.cost);
+  }
+}
+
+/** A user's result, with any thenable as a real promise. */
+function settled(value: unknown): Eventually<unknown> {
+  return typeof (value as PromiseLike<unknown> | null)?.then === 'function' ? Promise.resolve(value) : value;
+}
+
+function computedKey(value: unknown): string | undefined {
+  if (value === undefined || value === null) return undefined;
+  if (typeof value === 'string' || Number.isFinite(value)) return hashedKey('key', String(value));
+  throw invalid('key', value, 'return a string, or nothing for a missing key');
+}

@@ -1,0 +1,96 @@
+import { z } from 'zod';
+import { invalid } from '../../base/errors.js';
+import { ALGORITHMS, LIMIT_FIELDS, readLimit } from '../../limiter/limit-options.js';
+import { readKeyPart } from '../keys.js';
+import {
+  type Complain,
+  crossChecked,
+  fix,
+  mapping,
+  named,
+  oneOrMany,
+  readBy,
+  text,
+  toChoice,
+  toNumber,
+} from './fields.js';
+
+/** A field that `readLimit` validates. Here it is only tidied, and described for editors. */
+function field(
+  tidy: (value: unknown) => unknown,
+  description: string,
+  json: object,
+): z.ZodOptional<z.ZodType<unknown>> {
+  return z
+    .preprocess(tidy, z.unknown().meta({ ...json }))
+    .optional()
+    .describe(description);
+}
+
+const asIs = (value: unknown): unknown => value;
+const TEXT = { type: 'string' };
+
+/** `Month`, `monthly` and `1 month` as `month`. Days and weeks mean the same as durations. */
+function toPeriod(value: unknown): unknown {
+  if (typeof value !== 'string') return value;
+  const word = value.trim().toLowerCase();
+  return (
+    /^(?:1\s*)?(day|week|month|year)(?:ly)?$/.exec(word)?.[1] ?? (word === 'daily' || word === '1d' ? 'day' : value)
+  );
+}
+
+export const limitFields = {
+  algorithm: field(toChoice(ALGORITHMS), 'How to count. Default token-bucket.', { enum: ALGORITHMS }),
+  limit: field((value) => toChoice(['unlimited'])(toNumber(value)), 'Units per period. 0 denies everything.', {
+    anyOf: [{ type: 'number', minimum: 0 }, { const: 'unlimited' }],
+  }),
+  per: field(toPeriod, 'A duration such as 1m; for a quota, day, week, month or year.', TEXT),
+  burst: field(toNumber, "A token bucket's size. Default: limit.", { type: 'number', exclusiveMinimum: 0 }),
+  queue: field(toNumber, 'How many requests a leaky bucket holds. Default 0.', { type: 'integer', minimum: 0 }),
+  timeZone: field(asIs, "A quota's IANA time zone. Default UTC.", TEXT),
+  anchor: field(asIs, "A date on which a quota's cycle starts.", TEXT),
+  ttl: field(asIs, 'How soon the slot of a dead holder comes back. Default 30s.', TEXT),
+  maxHold: field(asIs, 'How long a slot is renewed for. Default 1h.', TEXT),
+  ban: field(asIs, 'Shut a key out for this long once it runs the limit out.', TEXT),
+};
+
+const status = readBy(z.unknown(), (name, value) => {
+  if (!/^[1-5](\d\d|xx)$/i.test(String(value)))
+    throw invalid(name, value, 'use a status such as 401, or a class such as 4xx');
+}).meta({ type: ['integer', 'string'] });
+const costFix = fix('use a number, 0 or more');
+
+export const key = oneOrMany(readBy(text, readKeyPart));
+export const cost = z.preprocess(toNumber, z.number(costFix).min(0, costFix).max(Number.MAX_SAFE_INTEGER, costFix));
+export const chargeOn = oneOrMany(status.transform((value) => String(value).toLowerCase()))
+  .optional()
+  .describe('Statuses such as 401 or 4xx. The cost is reserved up front, and given back on any other.');
+
+const limit = crossChecked(
+  mapping({
+    ...limitFields,
+    key: key.optional().describe("In place of the rule's."),
+    cost: cost.optional().describe("In place of the rule's."),
+    chargeOn,
+  }),
+  checkLimit,
+);
+
+export const limits = named(limit)
+  .refine((all) => Object.keys(all).length > 0, ' is empty: name at least one limit')
+  .meta({ id: 'limits' });
+
+export type LimitConfig = z.output<typeof limit>;
+export type LimitsConfig = z.output<typeof limits>;
+
+/** Those of its fields that make up a limit. */
+export function limitOptionsOf(config: Record<string, unknown>): Record<string, unknown> {
+  return Object.fromEntries(LIMIT_FIELDS.map((name) => [name, config[name]]));
+}
+
+export function checkLimit(config: Record<string, unknown>, complain: Complain): void {
+  readLimit(limitOptionsOf(config), '', (name, error) => {
+    error.message = error.message.slice(name.length);
+    complain([name], error);
+  });
+}

@@ -1,0 +1,39 @@
+import { METHODS } from 'node:http';
+import { z } from 'zod';
+import { invalid } from '../../base/errors.js';
+import { suggest } from '../../base/suggest.js';
+import { HEADER_NAME } from '../keys.js';
+import { PathPattern } from '../path-pattern.js';
+import { fix, mapping, oneOrMany, readBy, text } from './fields.js';
+
+const COMMON_METHODS = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE', 'HEAD', 'OPTIONS'];
+
+const method = readBy(text.toUpperCase(), (field, name) => {
+  if (!METHODS.includes(name)) throw invalid(field, name, suggest(name, COMMON_METHODS));
+});
+const path = readBy(text, (field, pattern) => new PathPattern(field, pattern));
+const host = text.regex(/^[^/\s]+$/, fix('use a host name alone, such as api.example.com or *.example.com'));
+
+export const headerName = text.regex(HEADER_NAME, fix('use a header name')).toLowerCase();
+
+export const conditionFields = {
+  path: oneOrMany(path).optional().describe('Paths such as /users/:id/**. * matches within a segment, ** across them.'),
+  method: oneOrMany(method).optional().describe('HTTP methods. GET covers HEAD.'),
+  host: oneOrMany(host).optional().describe('Host names such as *.example.com.'),
+  header: z
+    .record(headerName, oneOrMany(text), fix('use a mapping of header names to values'))
+    .optional()
+    .describe('Values by header name. * stands for any text.'),
+};
+
+const conditions = mapping(conditionFields);
+
+export const match = mapping({
+  ...conditionFields,
+  except: oneOrMany(z.union([conditions, path.transform((one) => ({ path: [one] }))]))
+    .optional()
+    .describe('Paths, or conditions, to leave out.'),
+});
+
+export type Conditions = z.output<typeof conditions>;
+export type Match = z.output<typeof match>;

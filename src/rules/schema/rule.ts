@@ -1,0 +1,135 @@
+import { z } from 'zod';
+import { invalid, OptionError } from '../../base/errors.js';
+import { isRecord } from '../../base/options.js';
+import { suggest } from '../../base/suggest.js';
+import { LIMIT_FIELDS } from '../../limiter/limit-options.js';
+import {
+  type Complain,
+  choice,
+  computed,
+  crossChecked,
+  duration,
+  fix,
+  flag,
+  mapping,
+  named,
+  oneOrMany,
+  type Path,
+  text,
+} from './fields.js';
+import { chargeOn, checkLimit, cost, key, limitFields, limits } from './limit.js';
+import { match } from './match.js';
+
+const name = text.max(128, fix('use 128 characters at most')).describe("The rule's counters are kept under it.");
+const names = oneOrMany(text, 0);
+
+export const ruleFields = {
+  name: name.optional(),
+  match: match.optional().describe('Which requests. Default: all.'),
+  key: z
+    .union([computed<unknown>(), key])
+    .optional()
+    .describe('ip (default), global, caller, header:NAME, query:NAME, param:NAME, jwt:CLAIM, or a list of them.'),
+  onMissingKey: choice(['address', 'deny', 'skip'])
+    .optional()
+    .describe('Count by address at the default tier (default), answer 401, or let the request by.'),
+  ...limitFields,
+  limits: z.union([computed<unknown>(), limits]).optional().describe('Several limits by name, charged all or none.'),
+  tiers: named(limits).optional().describe('Limits by tier.'),
+  defaultTier: text.optional().describe('The tier of those who have none.'),
+  tier: z
+    .union([computed<unknown>(), text.regex(/^jwt:./, fix('use jwt:CLAIM'))])
+    .optional()
+    .describe("jwt:CLAIM takes the tier from a verified token. Default: the caller's."),
+  cost: z.union([computed<unknown>(), cost]).optional().describe('Units per request. Default 1.'),
+  chargeOn,
+  exempt: z
+    .union([
+      mapping({ addresses: names.default([]), callers: names.default([]) }).transform((all) => [
+        ...all.addresses,
+        ...all.callers,
+      ]),
+      names,
+    ])
+    .optional()
+    .describe('Addresses, ranges and callers that the rule leaves alone.'),
+  dryRun: flag.optional().describe('Count and report, but never refuse.'),
+  maxWait: duration.optional().describe('Hold a request for up to this long instead of refusing it.'),
+  skip: computed<unknown>().optional(),
+};
+
+export const rule = crossChecked(mapping({ ...ruleFields, name }), checkRule);
+
+export type RuleConfig = z.output<z.ZodObject<typeof ruleFields>>;
+
+/** The entries of what should be a mapping of mappings, as far as it is one. */
+export function recordsIn(value: unknown): [name: string, record: Record<string, unknown>][] {
+  return Object.entries(isRecord(value) ? value : {}).filter((entry): entry is [string, Record<string, unknown>] =>
+    isRecord(entry[1]),
+  );
+}
+
+export function textsIn(value: unknown): string[] {
+  return [value].flat().filter((item) => typeof item === 'string');
+}
+
+export interface LimitPlace {
+  readonly path: Path;
+  readonly name: string;
+  readonly limit: Record<string, unknown>;
+  /** The key that it counts by, and where that is written. */
+  readonly key: string[];
+  readonly keyPath: Path;
+}
+
+/** Every limit of a rule that may be wrong in other ways. */
+export function limitsIn(config: Record<string, unknown>): LimitPlace[] {
+  const groups: [Path, unknown][] = [[['limits'], config.limits]];
+  for (const [tier, group] of recordsIn(config.tiers)) groups.push([['tiers', tier], group]);
+  const places = groups.flatMap(([path, group]) =>
+    recordsIn(group).map(([name, limit]) => ({ path: [...path, name], name, limit })),
+  );
+  if (places.length === 0) places.push({ path: [], name: String(config.name ?? 'default'), limit: config });
+  return places.map((place) => ({
+    ...place,
+    key: textsIn(place.limit.key ?? config.key).map((part) =>
+      part.replace(/^[^:]*:?\s*/, (source) => source.toLowerCase().replaceAll(' ', '')),
+    ),
+    keyPath: place.limit.key === undefined ? ['key'] : [...place.path, 'key'],
+  }));
+}
+
+export function checkRule(config: Record<string, unknown>, complain: Complain): void {
+  const { limits, tiers, defaultTier } = config;
+  if (limits === undefined && tiers === undefined) checkLimit(config, complain);
+  else {
+    for (const field of [...LIMIT_FIELDS, ...(tiers === undefined ? [] : ['limits'])]) {
+      if (config[field] === undefined) continue;
+      complain(
+        [field],
+        invalid('', config[field], 'a rule has one inline limit, or limits, or tiers; move this there'),
+      );
+    }
+  }
+
+  const tierNames = Object.keys(isRecord(tiers) ? tiers : {});
+  if (isRecord(tiers) && !tierNames.includes(defaultTier as string)) {
+    complain(['defaultTier'], invalid('', defaultTier, suggest(defaultTier, tierNames)));
+  }
+  for (const field of tiers === undefined ? ['defaultTier', 'tier'] : []) {
+    if (config[field] !== undefined)
+      complain([field], invalid('', config[field], 'the rule has no tiers; add them, or remove this'));
+  }
+
+  const segments = textsIn(isRecord(config.match) ? config.match.path : undefined).map((path) => path.split('/'));
+  for (const { path, limit, key, keyPath } of limitsIn(config)) {
+    if (limit.ban !== undefined && key.length > 0 && key.every((part) => part === 'global')) {
+      complain([...path, 'ban'], invalid('', limit.ban, 'with key global it would shut everyone out; remove it'));
+    }
+    for (const name of key.filter((part) => part.startsWith('param:')).map((part) => part.slice('param:'.length))) {
+      if (segments.length > 0 && segments.every((parts) => parts.includes(`:${name}`) || parts.includes(`{${name}}`)))
+        continue;
+      complain(keyPath, new OptionError(` names the parameter ${name}: put :${name} in each match.path`));
+    }
+  }
+}

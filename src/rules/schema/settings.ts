@@ -1,0 +1,93 @@
+import { z } from 'zod';
+import { invalid, OptionError } from '../../base/errors.js';
+import { readAnchor } from '../../limiter/calendar.js';
+import { HEADER_STYLES, readHeaderStyles } from '../../signals/response-headers.js';
+import { readRanges } from '../address.js';
+import { readPublicKey } from '../jwt.js';
+import { choice, crossChecked, fix, mapping, named, oneOrMany, readBy, secret, text, wholeNumber } from './fields.js';
+import { limits } from './limit.js';
+import { headerName } from './match.js';
+
+const proxyRange = readBy(text, (field, range) => {
+  if (readRanges(field, range).some(([, bits]) => bits === 0)) {
+    throw invalid(
+      field,
+      range,
+      "that would let anyone choose their address; list your proxies' ranges, or use { hops: 1 }",
+    );
+  }
+});
+
+const proxyChain = crossChecked(
+  mapping({
+    hops: wholeNumber(1, 32).optional().describe('How many proxies stand in front. Default 1.'),
+    header: headerName.optional().describe('The header in which they give the address. Default X-Forwarded-For.'),
+    from: oneOrMany(proxyRange).optional().describe('Believe only peers in these ranges. Default: any peer.'),
+  }),
+  ({ hops, header }, complain) => {
+    if (hops === undefined && header === undefined)
+      complain([], new OptionError(' says too little: give hops or header'));
+    if (header === 'forwarded') complain(['header'], invalid('', header, 'use a header that holds plain addresses'));
+  },
+);
+
+const trustedProxies = z.union([proxyChain, oneOrMany(proxyRange, 0)]);
+
+const origin = readBy(text.toLowerCase(), (field, value) => {
+  if (value !== '*' && !/^[a-z][a-z\d+.-]*:\/\/[^/*\s]+\/?$/.test(value)) {
+    throw invalid(field, value, 'use an origin such as https://app.example.com, or *');
+  }
+}).transform((value) => value.replace(/\/$/, ''));
+
+const jwt = crossChecked(
+  mapping({
+    secret: secret.optional().describe('The shared secret, for HMAC.'),
+    publicKey: readBy(secret, readPublicKey).optional().describe('A public key, as PEM.'),
+    jwksUrl: z
+      .url({ protocol: /^https?$/, ...fix('use an https URL') })
+      .optional()
+      .describe('Where the key set is.'),
+    issuer: oneOrMany(text).optional(),
+    audience: oneOrMany(text).optional(),
+    algorithms: oneOrMany(text).optional().describe('Default: all that suit the key.'),
+  }),
+  (config, complain) => {
+    const given = ['secret', 'publicKey', 'jwksUrl'].filter((field) => config[field] !== undefined);
+    if (given.length !== 1) complain([], new OptionError(' needs one key: give secret, publicKey or jwksUrl'));
+  },
+);
+
+const caller = mapping({
+  apiKeys: oneOrMany(secret).describe('Sent as X-API-Key, or as a bearer key.'),
+  tier: text.optional(),
+  limits: limits.optional().describe('In place of the limits of the same names, in rules keyed by caller.'),
+  anchor: readBy(text, (field, date) => readAnchor(field, date, 'UTC'))
+    .optional()
+    .describe("A date on which this caller's quotas start a cycle."),
+});
+
+export const addressFields = {
+  trustedProxies: trustedProxies
+    .optional()
+    .describe('Whose forwarding headers to believe: ranges, private, { hops } or { header }. Default: nobody.'),
+  ipv6Prefix: wholeNumber(16, 128)
+    .optional()
+    .describe('IPv6 addresses that share this many bits are one client. Default 56.'),
+};
+
+export const settingsFields = {
+  ...addressFields,
+  headers: readBy(oneOrMany(choice([...HEADER_STYLES, 'none']), 0), readHeaderStyles)
+    .optional()
+    .describe('The rate-limit headers to send. Default x-ratelimit.'),
+  cors: mapping({ origins: oneOrMany(origin) })
+    .optional()
+    .describe('The origins whose pages may read a refusal.'),
+  jwt: jwt.optional().describe('How to verify the bearer tokens that jwt: keys come from.'),
+  callers: named(caller).optional().describe('Who is known, by name.'),
+};
+
+export type TrustedProxies = z.output<typeof trustedProxies>;
+export type JwtSettings = z.output<typeof jwt>;
+export type CallerSettings = z.output<typeof caller>;
+export type SettingsConfig = z.output<z.ZodObject<typeof settingsFields>>;

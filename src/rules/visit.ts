@@ -1,0 +1,88 @@
+import { OptionError } from '../base/errors.js';
+import type { Address } from './address.js';
+import type { AddressReader } from './client-address.js';
+import type { Claims } from './jwt.js';
+import { readPath, readQuery, type Segments, splitTarget } from './path.js';
+import type { RequestView } from './request.js';
+import type { CallerSettings } from './schema/settings.js';
+
+export interface Caller extends CallerSettings {
+  readonly name: string;
+}
+
+/** What it takes to tell who is calling. */
+export interface Directory {
+  readonly addresses: AddressReader;
+  readonly callersByKey: ReadonlyMap<string, Caller>;
+}
+
+/** A request, with the facts about it that rules ask for, each worked out once and only if asked. */
+export class Visit<Native = unknown> {
+  readonly request: RequestView<Native>;
+  /** Set beforehand, where a rule needs them, since verifying takes time. */
+  claims: Claims | undefined = undefined;
+  private readonly directory: Directory;
+  private knownPaths: Segments[] | undefined = undefined;
+  private knownQuery: URLSearchParams | undefined = undefined;
+  private knownAddress: Address | undefined = undefined;
+
+  constructor(request: RequestView<Native>, directory: Directory) {
+    this.request = request;
+    this.directory = directory;
+  }
+
+  get paths(): Segments[] {
+    this.knownPaths ??= readPath(this.request.target);
+    return this.knownPaths;
+  }
+
+  get query(): URLSearchParams {
+    this.knownQuery ??= readQuery(this.request.target);
+    return this.knownQuery;
+  }
+
+  get host(): string {
+    return splitTarget(this.request.target).host ?? this.request.header('host') ?? '';
+  }
+
+  get address(): Address | undefined {
+    this.knownAddress ??= this.directory.addresses.read(this.request);
+    return this.knownAddress;
+  }
+
+  /** The key for counting by address. */
+  get addressKey(): string {
+    const { address } = this;
+    if (address !== undefined) return `ip:${address.text}`;
+    throw new OptionError(
+      'This request has no client address to count by: set trustedProxies to say which header holds it, or set key',
+    );
+  }
+
+  get bearerToken(): string | undefined {
+    return /^bearer +(\S+)$/i.exec(this.request.header('authorization') ?? '')?.[1];
+  }
+
+  get caller(): Caller | undefined {
+    const { callersByKey } = this.directory;
+    if (callersByKey.size === 0) return undefined;
+    return callersByKey.get(this.request.header('x-api-key') ?? '') ?? callersByKey.get(this.bearerToken ?? '');
+  }
+
+  get isPreflight(): boolean {
+    const { request } = this;
+    return (
+      request.method === 'OPTIONS' &&
+      request.header('origin') !== undefined &&
+      request.header('access-control-request-method') !== undefined
+    );
+  }
+
+  /** A verified claim that is text or a number. Dots reach into objects, unless a claim has that very name. */
+  claim(name: string): string | undefined {
+    const value =
+      this.claims?.[name] ??
+      name.split('.').reduce<unknown>((outer, part) => (outer as Claims | undefined)?.[part], this.claims);
+    return typeof value === 'string' || typeof value === 'number' ? String(value) : undefined;
+  }
+}

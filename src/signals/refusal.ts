@@ -1,0 +1,37 @@
+import type { RejectionReason } from '../base/errors.js';
+import { wholeSeconds } from './response-headers.js';
+
+export interface HttpRefusal {
+  readonly status: number;
+  /** JSON, in ASCII. */
+  readonly body: string;
+}
+
+type Wording = readonly [status: number, error: string, message: string];
+
+const TOO_MANY: Wording = [429, 'rate_limit_exceeded', 'Too many requests.'];
+const OVERLOADED: Wording = [503, 'overloaded', 'The service is overloaded.'];
+
+const WORDINGS: Readonly<Record<RejectionReason, Wording>> = {
+  'rate-limited': TOO_MANY,
+  'too-many-concurrent': TOO_MANY,
+  banned: TOO_MANY,
+  'cost-too-high': [429, 'rate_limit_exceeded', 'This request costs more than the limit allows.'],
+  'quota-exceeded': [429, 'quota_exceeded', 'Quota exceeded.'],
+  'store-unavailable': [503, 'store_unavailable', 'The rate limit cannot be checked.'],
+  overloaded: OVERLOADED,
+  'circuit-open': OVERLOADED,
+  throttled: OVERLOADED,
+  closed: OVERLOADED,
+};
+
+export function refusalFor(reason: RejectionReason, retryAfterMs: number): HttpRefusal {
+  const [status, error, message] = WORDINGS[reason];
+  const advice = retryAfterMs < Infinity ? ` Please retry after ${wholeSeconds(retryAfterMs)} seconds.` : '';
+  return errorResponse(status, error, message + advice);
+}
+
+/** `error` and `message` are the product's own words, which need no escaping. */
+export function errorResponse(status: number, error: string, message: string): HttpRefusal {
+  return { status, body: `{"error":"${error}","message":"${message}"}` };
+}
