@@ -108,7 +108,8 @@ for (let slice = 0, end = performance.now() + 900; !job.sizeOnly && (slice < 7 |
   const start = performance.now();
   const allowed = await run(slice * SLICE, SLICE);
   rates.push(SLICE / (performance.now() - start) / 1000);
-  if (!job.mixed && (job.denied ? allowed > SLICE / 10 : allowed < SLICE)) throw new Error(`${job.contender} allowed ${allowed}`);
+  if (!job.mixed && (job.denied ? allowed > SLICE / 10 : allowed < SLICE))
+    throw new Error(`${job.contender} allowed ${allowed}`);
 }
 console.log(JSON.stringify({ rate: median(rates.slice(2)), bytesPerKey }));
 process.exit();

@@ -1,0 +1,11 @@
+// Builds dist/: the JavaScript with its types, and the policy's JSON Schema.
+import { execFileSync } from 'node:child_process';
+import { chmodSync, writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+
+const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+execFileSync(process.execPath, [tsc], { stdio: 'inherit' });
+chmodSync('dist/cli/main.js', 0o755);
+
+const { policyJsonSchema } = await import('../dist/policy/json-schema.js');
+writeFileSync('dist/policy.schema.json', `${JSON.stringify(policyJsonSchema(), null, 2)}\n`);

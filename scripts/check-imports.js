@@ -1,0 +1,62 @@
+// Checks that imports point down the layers, and that the main entry needs nothing but the language.
+import { readdirSync, readFileSync } from 'node:fs';
+import { posix } from 'node:path';
+import ts from 'typescript';
+
+// From the top. Folders on one line do not import each other.
+const LAYERS = [
+  ['cli'],
+  ['server'],
+  ['importers', 'replay', 'simulation'],
+  ['admin', 'metrics'],
+  ['policy'],
+  ['adapters', 'consumers'],
+  ['rules'],
+  ['client'],
+  ['signals'],
+  ['backpressure'],
+  ['limiter'],
+  ['stores'],
+  ['algorithms'],
+  ['base'],
+];
+const ENTRY = 'index.ts';
+
+const root = process.argv[2] ?? 'src';
+const folderOf = (file) => file.split('/')[0];
+const layerOf = (file) => (file === ENTRY ? -1 : LAYERS.findIndex((folders) => folders.includes(folderOf(file))));
+const isLocal = (name) => name.startsWith('.');
+const resolve = (file, name) => posix.join(posix.dirname(file), name).replace(/\.js$/, '.ts');
+
+const imports = new Map(
+  readdirSync(root, { recursive: true })
+    .map((file) => file.replaceAll('\\', '/'))
+    .filter((file) => file.endsWith('.ts') && !file.endsWith('.test.ts'))
+    .map((file) => [
+      file,
+      ts.preProcessFile(readFileSync(`${root}/${file}`, 'utf8')).importedFiles.map((it) => it.fileName),
+    ]),
+);
+
+const faults = [];
+for (const [file, names] of imports) {
+  if (file !== ENTRY && layerOf(file) < 0) faults.push(`${file} is in no layer`);
+  for (const name of names) {
+    const target = isLocal(name) ? resolve(file, name) : undefined;
+    if (target !== undefined && folderOf(target) === folderOf(file)) continue;
+    if (folderOf(file) === 'algorithms') faults.push(`${file} imports ${name}, but must compile to Lua by itself`);
+    else if (target !== undefined && layerOf(target) <= layerOf(file))
+      faults.push(`${file} imports ${name}, which is not below it`);
+  }
+}
+
+const reached = new Set([ENTRY]);
+for (const file of reached) {
+  for (const name of imports.get(file) ?? []) {
+    if (isLocal(name)) reached.add(resolve(file, name));
+    else faults.push(`${file} imports ${name}, but the main entry must load no other module`);
+  }
+}
+
+console.log(faults.length === 0 ? `Imports of ${imports.size} files point down.` : faults.join('\n'));
+process.exitCode = faults.length === 0 ? 0 : 1;

@@ -1,0 +1,41 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { OptionError } from '../base/errors.js';
+import { PolicyError } from '../policy/policy-error.js';
+
+const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+
+const program = new Command('headgate').description('Rate limiting and backpressure').version(version).exitOverride();
+
+// Each command is loaded only when it runs.
+program
+  .command('serve')
+  .description('run the listeners that a policy names, or a gateway with one limit')
+  .argument('[policy]', 'a policy file')
+  .option('--upstream <url>', 'with no policy: where to send requests')
+  .option('--limit <rate>', 'with no policy: the limit per client address, such as 100/1m')
+  .option('--listen <address>', 'HOST:PORT for the gateway (default: 127.0.0.1:8080)')
+  .action(async (policy, options) => (await import('./serve.js')).serveCommand(policy, options));
+
+program
+  .command('check')
+  .description('validate a policy, and say what each rule does')
+  .argument('<policy>', 'a policy file')
+  .action(async (policy) => (await import('./check.js')).checkCommand(policy));
+
+program
+  .command('demo')
+  .description('run a gateway, a sample service and sample traffic, on loopback')
+  .option('--listen <address>', 'HOST:PORT for the gateway (default: a free port)')
+  .option('--duration <time>', 'stop after this long, such as 10s (default: at Ctrl-C)')
+  .action(async (options) => (await import('./demo.js')).demoCommand(options));
+
+program.parseAsync().catch((error: Error) => {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : 2;
+    return;
+  }
+  console.error(error instanceof PolicyError ? error.message : `headgate: ${error.message}`);
+  process.exitCode = error instanceof PolicyError || error instanceof OptionError ? 2 : 1;
+});

@@ -1,0 +1,131 @@
+import { formatDuration, readDuration } from '../base/duration.js';
+import { type LimitSettings, readLimit } from '../limiter/limit-options.js';
+import { readKeyPart } from '../rules/keys.js';
+import { type LimitConfig, type LimitsConfig, limitOptionsOf } from '../rules/schema/limit.js';
+import type { Match } from '../rules/schema/match.js';
+import type { RuleConfig } from '../rules/schema/rule.js';
+import type { PolicyFile } from './schema.js';
+
+const MISSING_KEY = { address: 'is counted by its address', deny: 'gets 401', skip: 'is not counted' };
+
+/** What a policy does, in plain words. It shows no secret. */
+export function describePolicy(policy: PolicyFile): string {
+  const { rules, callers = {}, trustedProxies, gateway } = policy;
+  const general = [
+    'Usage is kept in this process.',
+    trustedProxies === undefined
+      ? "No proxy is trusted: a client's address is that of its connection."
+      : "A client's address is the one that the trusted proxies report.",
+    ...(Object.keys(callers).length > 0 ? [`Known callers: ${number(Object.keys(callers).length)}.`] : []),
+  ];
+  const routes = gateway?.routes.map((route) => `  Sends ${describeMatch(route)} to ${route.upstream}.`);
+  return [general, ...rules.map(describeRule), ...(routes ? [[`Gateway on ${gateway?.listen}`, ...routes]] : [])]
+    .map((lines) => lines.join('\n'))
+    .join('\n\n');
+}
+
+function describeRule(rule: RuleConfig): string[] {
+  const { name, match = {}, onMissingKey = 'address', exempt = [], tiers, limits, maxWait } = rule;
+  const key = Array.isArray(rule.key) ? rule.key : ['ip'];
+  const lines = [`Counts ${describeMatch(match)}, ${describeKey(key)}.`];
+  if (key.some((part) => !/^(ip|global)$/i.test(part)))
+    lines.push(`A request with no such key ${MISSING_KEY[onMissingKey]}.`);
+  if (exempt.length > 0) lines.push(`Exempt: ${exempt.join(', ')}.`);
+  lines.push(...describeCharging(rule as LimitConfig));
+  for (const [tier, group] of Object.entries(tiers ?? {})) {
+    lines.push(
+      `Tier ${tier}${tier === rule.defaultTier ? ' (the default)' : ''}:`,
+      ...describeLimits(group).map(indent),
+    );
+  }
+  if (typeof limits === 'object') lines.push(...describeLimits(limits));
+  else if (tiers === undefined) lines.push(describeLimit(readLimit(limitOptionsOf(rule))));
+  if (rule.dryRun) lines.push('Dry run: it refuses nothing.');
+  else if (maxWait !== undefined)
+    lines.push(`A request over the limit is held for up to ${formatDuration(readDuration('maxWait', maxWait))}.`);
+  return [`Rule ${name}`, ...lines.map(indent)];
+}
+
+function describeLimits(limits: LimitsConfig): string[] {
+  return Object.entries(limits).map(([name, limit]) =>
+    [
+      `${name}: ${describeLimit(readLimit(limitOptionsOf(limit)))}`,
+      ...(limit.key ? [`Counted ${describeKey(limit.key)}.`] : []),
+      ...describeCharging(limit),
+    ].join(' '),
+  );
+}
+
+function describeCharging({ cost = 1, chargeOn }: LimitConfig): string[] {
+  return [
+    ...(cost === 1 ? [] : [`A request costs ${number(cost)}.`]),
+    ...(chargeOn ? [`Only a response of ${chargeOn.join(' or ')} is charged.`] : []),
+  ];
+}
+
+function describeLimit(settings: LimitSettings): string {
+  const ban = settings.ban > 0 ? ` Running out bans the key for ${formatDuration(settings.ban)}.` : '';
+  return describeAmount(settings) + ban;
+}
+
+function describeAmount({ algorithm, limit, per, burst, queue, period, timeZone, anchor }: LimitSettings): string {
+  if (limit === 0) return 'Everything is refused.';
+  if (limit === Infinity) return 'Counted, and never refused.';
+  const span = formatDuration(per).replace(/^1 /, '');
+  const rate = `${number(limit)} per ${span}`;
+  switch (algorithm) {
+    case 'token-bucket':
+      return `${rate}, in bursts of up to ${number(burst)}. A full bucket passes ${number(burst + limit)} in its first ${span}.`;
+    case 'sliding-log':
+      return `At most ${number(limit)} in any ${span}.`;
+    case 'sliding-counter':
+      return `About ${number(limit)} in any ${span}, as estimated from two windows.`;
+    case 'fixed-window':
+      return `${rate}, in fixed windows. Up to ${number(2 * limit)} can pass across a boundary.`;
+    case 'leaky-bucket':
+      return `${rate}, evenly spaced, with ${queue === 0 ? 'none' : `up to ${number(queue)}`} held back.`;
+    case 'quota': {
+      const cycle = anchor === undefined ? '' : `, counted from ${new Date(anchor).toISOString().slice(0, 10)}`;
+      return `${number(limit)} per calendar ${period} (${timeZone})${cycle}.`;
+    }
+    case 'concurrent':
+      return `At most ${number(limit)} at a time.`;
+  }
+}
+
+function describeKey(key: readonly string[]): string {
+  const words = key.map((text) => {
+    const { source, name } = readKeyPart('key', text);
+    return {
+      ip: 'by client address',
+      global: 'all together',
+      caller: 'by caller',
+      header: `by the header ${name}`,
+      query: `by the query parameter ${name}`,
+      param: `by the path parameter ${name}`,
+      jwt: `by the verified claim ${name}`,
+    }[source];
+  });
+  return words.join(' and ');
+}
+
+function describeMatch({ path, method, host, header = {}, except = [] }: Match): string {
+  const words = [
+    ...(path ? [`for ${path.join(' or ')}`] : []),
+    ...(host ? [`on ${host.join(' or ')}`] : []),
+    ...Object.keys(header).map((name) => `with a matching ${name} header`),
+    ...except.map((conditions) => `except ${describeMatch(conditions)}`),
+  ];
+  return [
+    method ? `${method.join(' and ')} requests` : words.length > except.length ? 'requests' : 'all requests',
+    ...words,
+  ].join(' ');
+}
+
+function number(value: number): string {
+  return value.toLocaleString('en', { maximumFractionDigits: 9 });
+}
+
+function indent(line: string): string {
+  return `  ${line}`;
+}

@@ -1,0 +1,31 @@
+export interface LocatedProblem {
+  /** From 1. */
+  readonly line: number;
+  readonly column: number;
+  readonly message: string;
+}
+
+const MAX_SHOWN = 50;
+
+/** All that is wrong with a policy file, one `FILE:LINE:COLUMN: MESSAGE` to a line. */
+export class PolicyError extends Error {
+  override readonly name = 'PolicyError';
+  readonly file: string;
+  readonly problems: readonly LocatedProblem[];
+
+  constructor(file: string, problems: readonly LocatedProblem[]) {
+    const sorted = problems.toSorted((a, b) => a.line - b.line || a.column - b.column);
+    const lines = sorted
+      .slice(0, MAX_SHOWN)
+      .map(({ line, column, message }) => `${file}:${line}:${column}: ${message}`);
+    if (sorted.length > MAX_SHOWN) lines.push(`${file}: and ${sorted.length - MAX_SHOWN} more`);
+    super(lines.join('\n'));
+    this.file = file;
+    this.problems = sorted;
+  }
+
+  /** For a fault of the file as a whole. */
+  static about(file: string, message: string): PolicyError {
+    return new PolicyError(file, [{ line: 1, column: 1, message }]);
+  }
+}

@@ -1,0 +1,122 @@
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { Pool } from 'undici';
+import { NodeRequest, sendRefusal, whenEnded } from '../../adapters/node-http.js';
+import { RejectedError } from '../../base/errors.js';
+import { andThen, type Eventually } from '../../base/eventually.js';
+import { readListen } from '../../policy/listen.js';
+import { type GatewayConfig, readUpstream } from '../../policy/schema.js';
+import { MatchIndex } from '../../rules/match-index.js';
+import { Matcher } from '../../rules/matcher.js';
+import { type Segments, splitTarget } from '../../rules/path.js';
+import type { RuleSet } from '../../rules/rule-set.js';
+import type { Verdict } from '../../rules/verdict.js';
+import type { Visit } from '../../rules/visit.js';
+import { errorResponse, refusalFor } from '../../signals/refusal.js';
+import { drain, listen } from '../listener.js';
+import type { Log } from '../log.js';
+import { Exchange, type Upstream } from './exchange.js';
+import { headersForUpstream } from './headers.js';
+
+const NO_ROUTE = errorResponse(404, 'not_found', 'No route matches this request.');
+const INTERNAL_ERROR = errorResponse(500, 'internal_error', 'The gateway could not handle this request.');
+/** Longer than the 60 s for which load balancers commonly keep a connection, so that they are the ones to close it. */
+const KEEP_ALIVE_MS = 75_000;
+
+interface Route {
+  readonly matcher: Matcher;
+  readonly upstream: Upstream;
+}
+
+/** A reverse proxy that holds each request to the rules first. */
+export class Gateway {
+  private readonly config: GatewayConfig;
+  private readonly rules: RuleSet;
+  private readonly log: Log;
+  private readonly server: Server;
+  private readonly upstreams = new Map<string, Upstream>();
+  private readonly routes: MatchIndex<Route>;
+
+  constructor(config: GatewayConfig, rules: RuleSet, log: Log) {
+    this.config = config;
+    this.rules = rules;
+    this.log = log;
+    this.routes = new MatchIndex(
+      config.routes.map((route) => ({ matcher: new Matcher(route), upstream: this.upstreamAt(route.upstream) })),
+    );
+    this.server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) =>
+      this.handle(request, response, false),
+    );
+    // A client that asks first is refused before it has sent its body.
+    this.server.on('checkContinue', (request, response) => this.handle(request, response, true));
+  }
+
+  /** Resolves to its URL. */
+  listen(): Promise<string> {
+    return listen(this.server, readListen('gateway.listen', this.config.listen));
+  }
+
+  async close(): Promise<void> {
+    await drain(this.server);
+    await Promise.all([...this.upstreams.values()].map(({ pool }) => pool.destroy()));
+  }
+
+  private handle(incoming: IncomingMessage, response: ServerResponse, expectsContinue: boolean): void {
+    const request = new NodeRequest(incoming, response);
+    if (request.peer === undefined) return void response.destroy();
+    const visit = this.rules.visit(request);
+    try {
+      const done: Eventually<void> = andThen(this.rules.judge(visit), (verdict) =>
+        this.answer(visit, verdict, response, expectsContinue),
+      );
+      if (done instanceof Promise) done.catch((error) => this.fail(request, response, error));
+    } catch (error) {
+      this.fail(request, response, error);
+    }
+  }
+
+  private answer(
+    visit: Visit<IncomingMessage>,
+    verdict: Verdict,
+    response: ServerResponse,
+    expectsContinue: boolean,
+  ): void {
+    const { refusal, headers, finish } = verdict;
+    const { request } = visit;
+    if (finish !== undefined) whenEnded(response, finish);
+    const path = splitTarget(request.target).rest;
+    const route = refusal === undefined && path.startsWith('/') ? this.routeFor(visit) : undefined;
+    if (route === undefined) {
+      sendRefusal(response, refusal ?? NO_ROUTE, headers);
+      return;
+    }
+    if (expectsContinue) response.writeContinue();
+    const forwarded = headersForUpstream(request.native.headers, visit, this.rules.addresses.trusts(request));
+    new Exchange(route.upstream, response, path, forwarded, headers).start();
+  }
+
+  private routeFor(visit: Visit): Route | undefined {
+    return this.routes.candidates(visit).find(({ matcher }) => matcher.matchesAt(visit, visit.paths[0] as Segments));
+  }
+
+  private fail(request: NodeRequest, response: ServerResponse, error: unknown): void {
+    if (request.gone) return;
+    if (!(error instanceof RejectedError)) this.log.warn('internal', 'A request failed', { err: error });
+    if (response.headersSent) response.destroy();
+    else
+      sendRefusal(
+        response,
+        error instanceof RejectedError ? refusalFor(error.reason, error.retryAfterMs) : INTERNAL_ERROR,
+        [],
+      );
+  }
+
+  private upstreamAt(url: string): Upstream {
+    const origin = readUpstream('upstream', url);
+    const upstream = this.upstreams.get(origin) ?? {
+      pool: new Pool(origin),
+      failed: (error) => this.log.warn(origin, 'The upstream failed', { upstream: origin, error: error.message }),
+    };
+    this.upstreams.set(origin, upstream);
+    return upstream;
+  }
+}

@@ -1,0 +1,32 @@
+import { pino } from 'pino';
+
+export interface Log {
+  info(message: string, fields?: object): void;
+  /** One line per `topic` in ten seconds, with a count of those left out, so that no flood of requests floods the log. */
+  warn(topic: string, message: string, fields?: object): void;
+}
+
+const QUIET_MS = 10_000;
+
+/** JSON lines on standard output. */
+export function createLog(): Log {
+  const logger = pino({
+    base: null,
+    formatters: { level: (level) => ({ level }) },
+    timestamp: pino.stdTimeFunctions.isoTime,
+  });
+  const topics = new Map<string, { until: number; suppressed: number }>();
+  return {
+    info: (message, fields = {}) => logger.info(fields, message),
+    warn(topic, message, fields = {}) {
+      const now = performance.now();
+      const last = topics.get(topic);
+      if (last !== undefined && now < last.until) {
+        last.suppressed++;
+        return;
+      }
+      logger.warn({ ...fields, suppressed: last?.suppressed || undefined }, message);
+      topics.set(topic, { until: now + QUIET_MS, suppressed: 0 });
+    },
+  };
+}
