@@ -3,11 +3,11 @@ export class AbortWatch<Item> {
   private readonly watched = new Map<AbortSignal, Set<Item>>();
   private readonly listener: (event: Event) => void;
 
-  constructor(onAbort: (item: Item, reason: unknown) => void) {
+  /** `onAbort` gets all of a signal's items at once, oldest first. */
+  constructor(onAbort: (items: Item[], reason: unknown) => void) {
     this.listener = (event) => {
       const signal = event.target as AbortSignal;
-      // Newest first, so that no item moves up into the turn of one that is leaving with it.
-      for (const item of [...(this.watched.get(signal) ?? [])].reverse()) onAbort(item, signal.reason);
+      onAbort([...(this.watched.get(signal) ?? [])], signal.reason);
     };
   }
 

@@ -22,3 +22,13 @@ export function mapInTurn<Input, Output>(
   }
   return outputs;
 }
+
+/** Runs work whose failure nobody could act on, such as giving back a charge. The result never rejects. */
+export function inBackground(work: () => Eventually<unknown>): Eventually<unknown> {
+  try {
+    const result = work();
+    return result instanceof Promise ? result.catch(() => undefined) : result;
+  } catch {
+    return undefined;
+  }
+}

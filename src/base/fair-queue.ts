@@ -62,7 +62,7 @@ export class FairQueue<Item extends Queued<Item>> {
   served(item: Item, cost: number): void {
     const flow = this.flowOf(item);
     // Without this, an endless run of new callers would hold time still and starve the others.
-    this.virtualTime += cost / this.totalWeight;
+    this.virtualTime += cost / Math.max(this.totalWeight, flow.weight);
     this.turns.remove(flow);
     flow.priority += cost / flow.weight;
     this.turns.push(flow);

@@ -1,4 +1,4 @@
-import type { Item } from '../../stores/store.js';
+import type { Item, Limit } from '../../stores/store.js';
 import type { Denial, Lane } from './queues.js';
 
 /**
@@ -6,6 +6,10 @@ import type { Denial, Lane } from './queues.js';
  * It errs early, so that no wait is refused that could have been met. For slots nothing can be known.
  */
 export function earliestStart({ charge, readyAt }: Denial, { limit, cost }: Item, ahead: number): number {
+  const denied = charge.item.limit;
+  // After a ban, or under another call's figures, a denial does not tell how full the counter is.
+  if (charge.decision.reason === 'banned') return readyAt;
+  if (limit.algorithm !== 'concurrent' && !sameFigures(limit, denied)) return readyAt;
   const first = charge.item.cost;
   const total = first + ahead + cost;
   const windows = Math.ceil(total / limit.capacity - 1e-9);
@@ -25,6 +29,20 @@ export function earliestStart({ charge, readyAt }: Denial, { limit, cost }: Item
     case 'concurrent':
       return -Infinity;
   }
+}
+
+/** Whether two calls on the same counters get the same answer. */
+export function alike(a: readonly Item[], b: readonly Item[]): boolean {
+  return a.every(({ cost, limit }, index) => cost === b[index]?.cost && sameFigures(limit, b[index].limit));
+}
+
+function sameFigures(a: Limit, b: Limit): boolean {
+  return a.rate === b.rate && a.capacity === b.capacity;
+}
+
+/** Waits are rounded up to whole milliseconds, so an estimate may be up to one late. */
+export function misses(startAt: number, deadline: number): boolean {
+  return startAt >= deadline + 1 && deadline < Infinity;
 }
 
 /** The cost that a lane has on a counter, apart from the denied waiter's. */

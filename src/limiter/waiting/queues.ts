@@ -12,6 +12,10 @@ export interface Waiter extends Linked<Waiter> {
   readonly signal: AbortSignal | undefined;
   readonly resolve: (result: Charge | Refusal) => void;
   readonly reject: (reason: unknown) => void;
+  /** It came when the room was full, and may stay only until the store has answered. */
+  readonly surplus: boolean;
+  /** Its deadline has been held against a denial. */
+  reviewed: boolean;
   /** Until it has been charged or has left. */
   lane: Lane | undefined;
   /** Once charged, while it serves a leaky bucket's delay. */
@@ -45,8 +49,6 @@ export class Lane implements Queued<Lane> {
   queue: Queue | undefined = undefined;
   /** How many calls like its last the store had room for. */
   headroom = 0;
-  /** Whether its deadlines have been held against a denial yet. */
-  reviewed = false;
 
   constructor(id: string, caller: string, counters: readonly string[]) {
     this.id = id;
@@ -82,17 +84,19 @@ export interface Queue {
   readonly alarm: Appointment;
   /** Set while it sleeps. */
   denial: Denial | undefined;
+  /** Kept while it is awake, for those whose deadline passes meanwhile. */
+  lastDenial: Denial | undefined;
   /** The lane that slept here last, which needs no turn in any other queue. */
   woken: Lane | undefined;
   /** The store has not answered yet. */
   busy: boolean;
-  /** Room was made after the pending attempt was sent. */
-  stale: boolean;
 }
 
 export interface Denial {
   readonly waiter: Waiter;
   readonly charge: Charge;
+  /** When the answer came. */
+  readonly at: number;
   /** When the waiter can pass. */
   readonly readyAt: number;
 }

@@ -2,10 +2,10 @@ import { AbortWatch } from '../../base/abort-watch.js';
 import { Agenda, appointment } from '../../base/agenda.js';
 import type { Clock } from '../../base/clock.js';
 import { RejectedError } from '../../base/errors.js';
-import { andThen, type Eventually } from '../../base/eventually.js';
+import { andThen, type Eventually, inBackground } from '../../base/eventually.js';
 import type { Item } from '../../stores/store.js';
 import type { Charge } from '../charge.js';
-import { backlogBehind, earliestStart } from './estimate.js';
+import { alike, backlogBehind, earliestStart, misses } from './estimate.js';
 import { counterOf, type Denial, Lane, type Queue, type Refusal, type Waiter } from './queues.js';
 import { Turns, type TurnsHost } from './turns.js';
 
@@ -28,7 +28,8 @@ export class WaitingRoom implements TurnsHost {
   private readonly turns = new Turns(this);
   private readonly lanes = new Map<string, Lane>();
   private readonly waiters = new Set<Waiter>();
-  private readonly aborts = new AbortWatch<Waiter>((waiter, reason) => this.fail(waiter, reason));
+  private readonly aborts = new AbortWatch<Waiter>((waiters, reason) => this.failAll(waiters, () => reason));
+  private closed = false;
 
   constructor(attempt: WaitingRoom['attempt'], clock: Clock, shared: boolean, maxWaiting: number) {
     this.attempt = attempt;
@@ -51,7 +52,7 @@ export class WaitingRoom implements TurnsHost {
   /** Waits out a leaky bucket's delay, if the charge has one. */
   serveDelay(charge: Charge, terms: WaitTerms): Eventually<Charge | Refusal> {
     if (charge.decision.delayMs === 0) return charge;
-    return this.enter(charge.items, terms, (waiter) => this.admit(waiter, charge));
+    return this.enter(charge.items, terms, charge, (waiter) => this.admit(waiter, charge));
   }
 
   /** Lets those who wait on these counters try again. */
@@ -61,25 +62,25 @@ export class WaitingRoom implements TurnsHost {
   }
 
   close(): void {
-    this.turns.batch(() => {
-      for (const waiter of this.waiters) this.fail(waiter, new RejectedError('closed'));
-    });
+    this.closed = true;
+    this.failAll([...this.waiters], () => new RejectedError('closed'));
   }
 
   admit(waiter: Waiter, charge: Charge): void {
     const { decision } = charge;
-    const startAt = decision.delayMs === 0 ? -Infinity : this.clock.now() + decision.delayMs;
-    if (!this.waiters.has(waiter)) {
-      void charge.cancel();
-    } else if (decision.delayMs === 0) {
+    if (decision.delayMs === 0) {
       this.end(waiter, charge);
-    } else if (startAt > waiter.deadline) {
+      return;
+    }
+    const startAt = this.clock.now() + decision.delayMs;
+    const late = misses(startAt, waiter.deadline);
+    if (late || this.isCrowdedOut(waiter)) {
       const item = charge.items[charge.answers.findIndex(({ delayMs }) => delayMs === decision.delayMs)] as Item;
-      const retryAfterMs = Math.ceil(startAt - waiter.deadline);
+      const retryAfterMs = late ? Math.ceil(startAt - waiter.deadline) : decision.delayMs;
       const { name: limitName, size: limit } = item.limit;
       const denied = { ...decision, allowed: false, limitName, limit, remaining: 0, retryAfterMs, delayMs: 0 };
-      this.end(waiter, { decision: { ...denied, reason: 'rate-limited' }, item, crowdedOut: false });
-      void charge.cancel();
+      this.end(waiter, { decision: { ...denied, reason: 'rate-limited' }, item, crowdedOut: !late });
+      void inBackground(() => charge.cancel());
     } else {
       this.leaveLane(waiter);
       waiter.charge = charge;
@@ -89,23 +90,39 @@ export class WaitingRoom implements TurnsHost {
   }
 
   mayWait(denial: Denial): boolean {
-    const { waiter, charge, readyAt } = denial;
-    const { reason } = charge.decision;
+    const { waiter, readyAt } = denial;
     const lane = waiter.lane as Lane;
-    const late = reason === 'too-many-concurrent' ? this.clock.now() >= waiter.deadline : readyAt > waiter.deadline;
-    const hopeless = late || readyAt === Infinity || reason === 'store-unavailable';
-    if (hopeless || this.waiters.size > this.maxWaiting) {
-      this.end(waiter, { ...this.refusal(denial, readyAt), crowdedOut: !hopeless });
+    if (isHopeless(denial, waiter)) {
+      // Those like it would get the same answer, at a round trip each.
+      for (const next of lane.waiters) {
+        if (!alike(next.items, waiter.items) || !isHopeless(denial, next)) break;
+        this.end(next, this.refusal(denial, readyAt));
+      }
       return false;
     }
-    if (!lane.reviewed) this.review(lane, denial);
+    if (this.isCrowdedOut(waiter)) {
+      this.end(waiter, { ...this.refusal(denial, readyAt), crowdedOut: true });
+      return false;
+    }
+    this.review(lane, denial);
     return true;
   }
 
   fail(waiter: Waiter, error: unknown): void {
     if (!this.leave(waiter)) return;
-    void waiter.charge?.cancel();
+    void inBackground(() => waiter.charge?.cancel());
     waiter.reject(error);
+  }
+
+  /** None takes the turn of one that leaves with it. Newest first, as a leaky bucket takes places back. */
+  private failAll(waiters: readonly Waiter[], errorOf: () => unknown): void {
+    this.turns.batch(() => {
+      for (const waiter of waiters.toReversed()) this.fail(waiter, errorOf());
+    });
+  }
+
+  private isCrowdedOut(waiter: Waiter): boolean {
+    return waiter.surplus && this.waiters.size > this.maxWaiting;
   }
 
   private join(items: readonly Item[], terms: WaitTerms): Eventually<Charge | Refusal> {
@@ -121,7 +138,8 @@ export class WaitingRoom implements TurnsHost {
       const { denial } = queue;
       const index = counters.indexOf(queue.counter as string);
       const startAt = earliestStart(denial, items[index] as Item, backlogBehind(denial, lane, index));
-      const late = misses(startAt, this.clock.now() + terms.maxWait);
+      const now = this.clock.now();
+      const late = misses(startAt, now + terms.maxWait) || (terms.maxWait === 0 && denial.readyAt > now);
       if (late || full) return { ...this.refusal(denial, startAt), crowdedOut: !late };
     } else if (neverFits || (full && queue !== undefined)) {
       return andThen(this.attempt(items), (charge) =>
@@ -131,7 +149,8 @@ export class WaitingRoom implements TurnsHost {
       );
     }
 
-    return this.enter(items, terms, (waiter) => {
+    return this.enter(items, terms, undefined, (waiter) => {
+      waiter.reviewed = queue?.denial !== undefined;
       if (waiter.deadline < Infinity) this.setAlarm(waiter, waiter.deadline);
       if (lane !== undefined) return lane.add(waiter);
       const opened = new Lane(id, caller, counters);
@@ -141,9 +160,19 @@ export class WaitingRoom implements TurnsHost {
     });
   }
 
-  private enter(items: readonly Item[], terms: WaitTerms, place: (waiter: Waiter) => void): Promise<Charge | Refusal> {
+  private enter(
+    items: readonly Item[],
+    terms: WaitTerms,
+    charge: Charge | undefined,
+    place: (waiter: Waiter) => void,
+  ): Promise<Charge | Refusal> {
     return new Promise((resolve, reject) => {
       const { maxWait, weight, signal } = terms;
+      // Either may have happened while the store was answering.
+      if (this.closed || signal?.aborted) {
+        void inBackground(() => charge?.cancel());
+        throw signal?.aborted ? signal.reason : new RejectedError('closed');
+      }
       const deadline = maxWait === Infinity ? Infinity : this.clock.now() + maxWait;
       const waiter: Waiter = {
         items,
@@ -152,6 +181,8 @@ export class WaitingRoom implements TurnsHost {
         signal,
         resolve,
         reject,
+        surplus: this.waiters.size >= this.maxWaiting,
+        reviewed: false,
         previous: undefined,
         next: undefined,
         lane: undefined,
@@ -164,13 +195,18 @@ export class WaitingRoom implements TurnsHost {
     });
   }
 
-  /** Refuses those who joined before the first denial was known, and cannot make their deadlines. */
+  /** Refuses those at the back who joined while no denial was known, and cannot make their deadlines. */
   private review(lane: Lane, denial: Denial): void {
-    lane.reviewed = true;
     const index = denial.charge.deciding;
-    let ahead = 0;
-    for (const waiter of lane.waiters) {
-      if (waiter === denial.waiter) continue;
+    const newcomers: Waiter[] = [];
+    let ahead = backlogBehind(denial, lane, index);
+    denial.waiter.reviewed = true;
+    for (let waiter = lane.waiters.last; waiter?.reviewed === false; waiter = waiter.previous) {
+      waiter.reviewed = true;
+      newcomers.push(waiter);
+      ahead -= (waiter.items[index] as Item).cost;
+    }
+    for (const waiter of newcomers.reverse()) {
       const item = waiter.items[index] as Item;
       const startAt = earliestStart(denial, item, ahead);
       if (misses(startAt, waiter.deadline)) this.end(waiter, this.refusal(denial, startAt));
@@ -189,14 +225,20 @@ export class WaitingRoom implements TurnsHost {
       return;
     }
     const now = this.clock.now();
-    // A turn that is due at the deadline comes first.
     const due = waiter.lane?.queue as Queue;
+    // A queue that is always awake must not hold it for ever.
+    if (due.lastDenial !== undefined && due.lastDenial.at > waiter.deadline) {
+      this.end(waiter, this.refusal(due.lastDenial, due.lastDenial.readyAt));
+      return;
+    }
+    // A turn that is due at the deadline comes first.
     if (due.denial !== undefined && due.denial.readyAt <= now) this.turns.wake(due.counter as string);
     if (waiter.lane === undefined) return;
     // Only a denial ends a wait, and never a store that has yet to answer.
     const { denial } = waiter.lane.queue as Queue;
     if (denial === undefined) this.setAlarm(waiter, now + 1);
-    else this.end(waiter, this.refusal(denial, denial.readyAt));
+    else if (misses(denial.readyAt, waiter.deadline)) this.end(waiter, this.refusal(denial, denial.readyAt));
+    else this.setAlarm(waiter, denial.readyAt);
   }
 
   private refusal({ charge, readyAt }: Denial, startAt: number): Refusal {
@@ -227,9 +269,10 @@ export class WaitingRoom implements TurnsHost {
   }
 }
 
-/** Waits are rounded up to whole milliseconds, so an estimate may be up to one late. */
-function misses(startAt: number, deadline: number): boolean {
-  return startAt >= deadline + 1 && deadline < Infinity;
+function isHopeless({ charge, at, readyAt }: Denial, { deadline }: Waiter): boolean {
+  const { reason } = charge.decision;
+  if (readyAt === Infinity || reason === 'store-unavailable') return true;
+  return reason === 'too-many-concurrent' ? at >= deadline : misses(readyAt, deadline);
 }
 
 function callerOf(items: readonly Item[]): string {

@@ -1,21 +1,25 @@
 import { type Agenda, appointment } from '../../base/agenda.js';
 import type { Clock } from '../../base/clock.js';
-import type { Eventually } from '../../base/eventually.js';
+import { type Eventually, inBackground } from '../../base/eventually.js';
 import { FairQueue } from '../../base/fair-queue.js';
 import type { Item } from '../../stores/store.js';
 import type { Charge } from '../charge.js';
+import { alike } from './estimate.js';
+import { type Flight, Flights } from './flights.js';
 import { counterOf, type Denial, type Lane, type Queue, type Waiter } from './queues.js';
 
 /** Nothing tells this process of a slot that another one frees. */
 const SHARED_SLOT_POLL_MS = 50;
 const MAX_ATTEMPTS_AT_ONCE = 256;
 
+/** What came of one attempt. */
+type Outcome = Charge | { readonly error: unknown };
+
 export interface TurnsHost {
   readonly clock: Clock;
   readonly agenda: Agenda;
   readonly shared: boolean;
   attempt(items: readonly Item[]): Eventually<Charge>;
-  /** The waiter was charged, even if it has left meanwhile. */
   admit(waiter: Waiter, charge: Charge): void;
   /** The waiter was denied. Says whether it waits on; if not, it has been taken out. */
   mayWait(denial: Denial): boolean;
@@ -31,6 +35,7 @@ export class Turns {
   private readonly queues = new Map<string, Queue>();
   /** A work list in place of recursion, which 100,000 waiters would overflow. */
   private readonly runnable = new Set<Queue>();
+  private readonly flights = new Flights();
   private running = false;
 
   constructor(host: TurnsHost) {
@@ -63,9 +68,9 @@ export class Turns {
 
   /** Lets a counter's queue try again now. */
   wake(counter: string): void {
+    this.flights.noteChange(counter);
     const queue = this.queues.get(counter);
     if (queue === undefined) return;
-    queue.stale = queue.busy;
     queue.woken = queue.denial?.waiter.lane ?? queue.woken;
     this.rouse(queue);
     this.run();
@@ -87,9 +92,9 @@ export class Turns {
       lanes: new FairQueue(),
       alarm,
       denial: undefined,
+      lastDenial: undefined,
       woken: undefined,
       busy: false,
-      stale: false,
     };
     if (counter !== undefined) this.queues.set(counter, queue);
     return queue;
@@ -140,76 +145,91 @@ export class Turns {
   private attempt(queue: Queue, lane: Lane): void {
     lane.passed.length = 0;
     const waiters = nextAttempts(lane, this.host.shared && queue.lanes.size === 1);
-    const fail = (error: unknown): void => {
-      for (const waiter of waiters) this.host.fail(waiter, error);
-    };
-    try {
-      const charges = waiters.map((waiter) => this.host.attempt(waiter.items));
-      if (!charges.some((charge) => charge instanceof Promise)) {
-        this.conclude(queue, waiters, charges as Charge[]);
-        return;
-      }
-      queue.busy = true;
-      const resume = (action: () => void): void => {
+    const outcomes = waiters.map((waiter) => this.send(waiter));
+    if (!outcomes.some((outcome) => outcome instanceof Promise)) {
+      this.conclude(waiters, outcomes as Outcome[], undefined);
+      return;
+    }
+    queue.busy = true;
+    const flight = this.flights.send(lane.counters);
+    void Promise.all(outcomes).then((answered) =>
+      this.batch(() => {
         queue.busy = false;
         this.runnable.add(queue);
-        this.batch(action);
-      };
-      Promise.all(charges).then(
-        (answered) => resume(() => this.conclude(queue, waiters, answered)),
-        (error) => resume(() => fail(error)),
-      );
+        this.conclude(waiters, answered, flight);
+        flight.land();
+      }),
+    );
+  }
+
+  private send({ items }: Waiter): Eventually<Outcome> {
+    try {
+      const charge = this.host.attempt(items);
+      return charge instanceof Promise ? charge.catch((error) => ({ error })) : charge;
     } catch (error) {
-      fail(error);
+      return { error };
     }
   }
 
-  private conclude(queue: Queue, waiters: readonly Waiter[], charges: readonly Charge[]): void {
-    const { stale } = queue;
-    queue.stale = false;
-    waiters.forEach((waiter, index) => {
-      const charge = charges[index] as Charge;
-      if (!charge.decision.allowed) return;
-      if (waiter.lane !== undefined) this.served(waiter.lane, charge);
-      this.host.admit(waiter, charge);
-    });
-    const denied = waiters.findIndex((waiter) => waiter.lane !== undefined);
-    if (denied >= 0 && !stale) this.holdUp(waiters[denied] as Waiter, charges[denied] as Charge);
+  /** The attempts were alike, so those that passed go to the first waiters still there, whoever sent them. */
+  private conclude(waiters: readonly Waiter[], outcomes: readonly Outcome[], flight: Flight | undefined): void {
+    const present = waiters.filter(({ lane }) => lane !== undefined);
+    const errors: unknown[] = [];
+    const unwanted: Charge[] = [];
+    let denied: Charge | undefined;
+    for (const outcome of outcomes) {
+      if ('error' in outcome) errors.push(outcome.error);
+      else if (!outcome.decision.allowed) denied = outcome;
+      else if (present.length === 0) unwanted.unshift(outcome);
+      else this.serve(present.shift() as Waiter, outcome);
+    }
+    for (const charge of unwanted) void inBackground(() => charge.cancel());
+    for (const [index, waiter] of present.splice(0, errors.length).entries()) this.host.fail(waiter, errors[index]);
+    if (denied !== undefined && present[0] !== undefined) this.holdUp(present[0], denied, flight);
   }
 
-  private served(lane: Lane, { items, item, decision }: Charge): void {
+  private serve(waiter: Waiter, charge: Charge): void {
+    const lane = waiter.lane as Lane;
     const { lanes, counter } = lane.queue as Queue;
-    lane.headroom = Math.floor(decision.remaining / item.cost);
-    if (counter === undefined) return;
-    lanes.served(lane, (items[lane.counters.indexOf(counter)] as Item).cost);
-    // To the back of its caller's lanes.
-    if (lanes.size > 1) this.move(lane, lane.queue);
+    const { cost } = charge.item;
+    lane.headroom = cost === 0 ? Infinity : Math.floor(charge.decision.remaining / cost);
+    if (counter !== undefined) {
+      lanes.served(lane, (charge.items[lane.counters.indexOf(counter)] as Item).cost);
+      // To the back of its caller's lanes.
+      if (lanes.size > 1) this.move(lane, lane.queue);
+    }
+    this.host.admit(waiter, charge);
   }
 
-  private holdUp(waiter: Waiter, charge: Charge): void {
+  private holdUp(waiter: Waiter, charge: Charge, flight: Flight | undefined): void {
     const { clock, agenda, shared } = this.host;
     const { reason, retryAfterMs } = charge.decision;
-    const denial = { waiter, charge, readyAt: clock.now() + retryAfterMs };
+    const at = clock.now();
+    const denial = { waiter, charge, at, readyAt: at + retryAfterMs };
     const lane = waiter.lane as Lane;
     lane.headroom = 0;
     if (!this.host.mayWait(denial)) return;
     const counter = counterOf(charge.item);
     const queue = this.queues.get(counter) ?? this.createQueue(counter);
     if (lane.queue !== queue) this.move(lane, queue);
-    if (queue.busy || queue.denial !== undefined || queue.lanes.peek() !== lane) return;
+    queue.lastDenial = denial;
+    if (queue.busy || queue.denial !== undefined || queue.lanes.peek() !== lane || flight?.isStale(counter)) return;
     queue.denial = denial;
     const polls = shared && reason === 'too-many-concurrent';
-    agenda.set(queue.alarm, polls ? clock.now() + SHARED_SLOT_POLL_MS : denial.readyAt);
+    agenda.set(queue.alarm, polls ? at + SHARED_SLOT_POLL_MS : denial.readyAt);
   }
 }
 
-/** The first waiter and, where a round trip each would be slow, those of the same cost that should fit behind it. */
+/** The first waiter and, where a round trip each would be slow, those like it that should fit behind it. */
 function nextAttempts(lane: Lane, several: boolean): Waiter[] {
   const first = lane.waiters.first as Waiter;
   const waiters = [first];
-  const most = several ? Math.min(lane.headroom, MAX_ATTEMPTS_AT_ONCE) : 1;
+  if (!several) return waiters;
+  // A delay may prove too long for a deadline, and only the last in a leaky bucket can give its place back.
+  const delays = first.items.some(({ limit }) => limit.algorithm === 'leaky-bucket');
+  const most = delays && first.deadline < Infinity ? 1 : Math.min(lane.headroom, MAX_ATTEMPTS_AT_ONCE);
   for (let next = first.next; next !== undefined && waiters.length < most; next = next.next) {
-    if (next.items.some(({ cost }, index) => cost !== first.items[index]?.cost)) break;
+    if (!alike(next.items, first.items) || (delays && next.deadline < Infinity)) break;
     waiters.push(next);
   }
   return waiters;

@@ -1,0 +1,31 @@
+/** An attempt that the store has yet to answer. */
+export interface Flight {
+  /** Whether room may have been made on the counter since it was sent, so that a denial there is out of date. */
+  isStale(counter: string): boolean;
+  land(): void;
+}
+
+/** Notes the changes to counters that have attempts in flight, and keeps nothing for any other. */
+export class Flights {
+  private readonly watched = new Map<string, { flights: number; changes: number }>();
+
+  send(counters: readonly string[]): Flight {
+    const sent = counters.map((counter) => {
+      const watch = this.watched.get(counter) ?? { flights: 0, changes: 0 };
+      this.watched.set(counter, watch);
+      watch.flights++;
+      return { counter, watch, changes: watch.changes };
+    });
+    return {
+      isStale: (denied) => sent.some(({ counter, watch, changes }) => counter === denied && watch.changes > changes),
+      land: () => {
+        for (const { counter, watch } of sent) if (--watch.flights === 0) this.watched.delete(counter);
+      },
+    };
+  }
+
+  noteChange(counter: string): void {
+    const watch = this.watched.get(counter);
+    if (watch !== undefined) watch.changes++;
+  }
+}
