@@ -14,7 +14,8 @@ interface Timer extends HeapItem {
 
 /** A clock that stands still until it is advanced, for tests and simulations. */
 export function manualClock(epochMs = 0): ManualClock {
-  if (!Number.isFinite(epochMs)) throw invalid('epochMs', epochMs, 'use milliseconds since 1970, such as Date.now()');
+  if (!Number.isFinite(epochMs) || epochMs < 0)
+    throw invalid('epochMs', epochMs, 'use milliseconds since 1970, such as Date.now()');
   const timers = new Heap<Timer>();
   let time = epochMs;
   return {

@@ -33,7 +33,7 @@ export class LimitSet {
     const given = limits as Record<string, unknown>;
     const resolved: NamedLimit[] = [];
     for (const name of this.names) {
-      if (given[name] !== undefined) resolved.push(this.resolve(name, given[name]));
+      if (own(given, name) !== undefined) resolved.push(this.resolve(name, given[name]));
     }
     if (resolved.length === 0) throw invalid('limits', limits, `name at least one of ${this.names.join(', ')}`);
     return resolved;
@@ -52,7 +52,7 @@ export class LimitSet {
 
   /** Items for only those limits that have a key. */
   itemsNamed(limits: readonly NamedLimit[], keys: unknown): Item[] {
-    const named = isRecord(keys) ? limits.filter(({ name }) => keys[name] !== undefined) : limits;
+    const named = isRecord(keys) ? limits.filter(({ name }) => own(keys, name) !== undefined) : limits;
     return this.items(named.length > 0 ? named : limits, keys, 0);
   }
 
@@ -84,11 +84,13 @@ export function readCosts(costs: unknown, names: readonly string[]): (name: stri
     const cost = costs === undefined ? undefined : readCost('cost', costs);
     return () => cost;
   }
+  // A promise or a Map has no fields, and would pass for a cost of 1.
+  if (Symbol.toStringTag in costs) throw invalid('cost', costs, 'use a number, or a plain object of numbers by limit');
   checkFields('cost', costs, names);
   for (const name in costs) {
     if (!isCost(costs[name])) readCost(`cost.${name}`, costs[name]);
   }
-  return (name) => costs[name] as number | undefined;
+  return (name) => own(costs, name) as number | undefined;
 }
 
 function readKey(field: string, key: unknown): string {
@@ -98,6 +100,11 @@ function readKey(field: string, key: unknown): string {
     key,
     typeof key === 'string' ? `hash a key longer than ${MAX_KEY_LENGTH} characters` : 'use a string',
   );
+}
+
+/** A limit may be named `constructor`, which every object seems to have. */
+function own(record: Record<string, unknown>, name: string): unknown {
+  return Object.hasOwn(record, name) ? record[name] : undefined;
 }
 
 function sameFields(a: Record<string, unknown>, b: Record<string, unknown>): boolean {

@@ -6,12 +6,14 @@ export class Origins {
   readonly table: KeyTable;
   private readonly clock: Pick<Clock, 'now' | 'after'>;
   private readonly allowance: number;
+  private readonly maxOrigins: number;
   private readonly period: number;
   private readonly state = { time: 0, used: 0, extra: 0, expiresAt: 0 };
 
   constructor(clock: Pick<Clock, 'now' | 'after'>, maxKeys: number, period: number) {
     this.clock = clock;
     this.allowance = Math.max(10, maxKeys / 1000);
+    this.maxOrigins = maxKeys;
     this.period = period;
     this.table = new KeyTable(clock, Math.max(1000, period / 16));
   }
@@ -23,6 +25,8 @@ export class Origins {
   countNewKey(origin: string): void {
     const { state } = this;
     state.used = this.load(origin) + 1;
+    // Keys are evicted and their origins are not, so these need a cap of their own.
+    if (this.table.row < 0 && this.table.size >= this.maxOrigins) return;
     if (state.used === 1) state.expiresAt = this.clock.now() + this.period;
     this.table.save(origin, state);
   }

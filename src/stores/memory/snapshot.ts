@@ -73,9 +73,11 @@ export function checkSnapshot(snapshot: unknown): asserts snapshot is Snapshot {
 
 function isRow(row: unknown): boolean {
   if (!Array.isArray(row) || row.length < 5 || typeof row[0] !== 'string') return false;
-  const entries: unknown = row[5] ?? [0];
+  const entries: unknown = row[5] === undefined ? [0] : row[5];
   return (
     row.slice(1, 5).every(Number.isFinite) &&
+    row[2] >= 0 &&
+    row[3] >= 0 &&
     Array.isArray(entries) &&
     entries.length % 2 === 1 &&
     entries.every(Number.isFinite)
