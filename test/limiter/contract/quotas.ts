@@ -1,0 +1,28 @@
+import { expect, it } from 'vitest';
+
+export function quotas(setup) {
+  it.each([
+    [{ per: 'month' }, '2027-01-31T12:00Z', ['2027-02-01T00:00Z', '2027-03-01T00:00Z']],
+    [{ per: 'month', anchor: '2027-01-31' }, '2027-02-10T00:00Z', ['2027-02-28T00:00Z', '2027-03-31T00:00Z']],
+    [{ per: 'week' }, '2027-01-03T23:59Z', ['2027-01-04T00:00Z', '2027-01-11T00:00Z']],
+    [{ per: 'year' }, '2027-06-01T00:00Z', ['2028-01-01T00:00Z', '2029-01-01T00:00Z']],
+    [{ per: 'day', timeZone: 'Europe/Berlin' }, '2027-03-27T12:00Z', ['2027-03-27T23:00Z', '2027-03-28T22:00Z']],
+  ])('renews %j, spent at %s, at %j', async (options, start, renewals) => {
+    const { limiter, clock } = await setup({ algorithm: 'quota', limit: 1, ...options }, Date.parse(start));
+    for (const renewal of renewals) {
+      const retryAfterMs = Date.parse(renewal) - clock.now();
+      expect((await limiter.take('k')).allowed).toBe(true);
+      expect(await limiter.take('k')).toMatchObject({ reason: 'quota-exceeded', retryAfterMs });
+      await clock.advance(retryAfterMs - 1);
+      expect((await limiter.take('k')).allowed).toBe(false);
+      await clock.advance(1);
+    }
+  });
+
+  it('finds the period after many idle ones', async () => {
+    const { limiter, clock } = await setup({ algorithm: 'quota', limit: 1, per: 'month' });
+    await limiter.take('k');
+    await clock.advance(Date.parse('2028-02-28') - clock.now());
+    expect(await limiter.take('k')).toMatchObject({ allowed: true, resetMs: 2 * 86_400_000 });
+  });
+}

@@ -1,0 +1,6 @@
+import { memoryStore } from '../../src/stores/memory/memory-store.js';
+import { storeContract } from './contract.js';
+import { remoteStore } from './support.js';
+
+storeContract('memory', () => memoryStore());
+storeContract('memory, answering by promise', () => remoteStore());

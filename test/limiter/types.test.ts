@@ -1,0 +1,17 @@
+import { fileURLToPath } from 'node:url';
+import ts from 'typescript';
+import { expect, it } from 'vitest';
+
+it('compiles every right use in the fixture, and none of the wrong ones', () => {
+  const fixture = fileURLToPath(new URL('types.fixture.ts', import.meta.url));
+  const program = ts.createProgram([fixture], {
+    strict: true,
+    noEmit: true,
+    target: ts.ScriptTarget.ES2023,
+    module: ts.ModuleKind.NodeNext,
+    lib: ['lib.es2023.d.ts', 'lib.esnext.disposable.d.ts'],
+    types: ['node'],
+  });
+  const faults = ts.getPreEmitDiagnostics(program, program.getSourceFile(fixture));
+  expect(ts.formatDiagnostics(faults, ts.createCompilerHost({}))).toBe('');
+});
