@@ -1,7 +1,9 @@
-// Builds dist/: the JavaScript with its types, and the policy's JSON Schema.
+// Builds dist/: the Redis script, the JavaScript with its types, and the policy's JSON Schema.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+
+await import('./build-lua.js');
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc], { stdio: 'inherit' });

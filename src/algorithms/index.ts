@@ -1,7 +1,7 @@
 import { concurrent } from './concurrent.js';
 import { fixedWindow } from './fixed-window.js';
 import { leakyBucket } from './leaky-bucket.js';
-import type { Algorithm, AlgorithmName } from './model.js';
+import type { Algorithm, AlgorithmName, Terms } from './model.js';
 import { quota } from './quota.js';
 import { slidingCounter } from './sliding-counter.js';
 import { slidingLog } from './sliding-log.js';
@@ -20,4 +20,15 @@ export const algorithms: Readonly<Record<AlgorithmName, Algorithm>> = {
 /** Whether its state has `entries`. */
 export function keepsEntries(name: AlgorithmName): boolean {
   return name === 'sliding-log' || name === 'concurrent';
+}
+
+/** Whether a charge of `cost` is plain: it involves no entries, ban or delay, and it costs something that can fit. */
+export function isPlain(terms: Terms, cost: number): boolean {
+  return (
+    cost > 0 &&
+    cost <= terms.maxCost &&
+    terms.ban === 0 &&
+    terms.algorithm !== 'leaky-bucket' &&
+    !keepsEntries(terms.algorithm)
+  );
 }

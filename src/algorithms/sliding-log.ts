@@ -49,7 +49,9 @@ export const slidingLog: Algorithm = {
     const { entries } = state;
     const last = entries.count() - 1;
     // Hits in one millisecond share an entry, dated by the latest, so a log never outgrows its period.
-    if (last >= 0 && Math.floor(state.time) === Math.floor(now)) entries.set(last, now, entries.valueAt(last) + amount);
+    // One that was refunded whole is used again.
+    const reuse = last >= 0 && (Math.floor(state.time) === Math.floor(now) || entries.valueAt(last) === 0);
+    if (reuse) entries.set(last, now, entries.valueAt(last) + amount);
     else entries.push(now, amount);
     entries.total = usage + amount;
     state.time = now;

@@ -19,9 +19,15 @@ export const tokenBucket: Algorithm = {
   charge(terms, state, now, usage, amount) {
     state.time = now;
     state.used = usage + amount;
-    // The expiry never comes forward, because `extra` must outlive the receipts that refer to it.
-    if (terms.rate < Infinity) state.expiresAt = Math.max(state.expiresAt, now + Math.ceil(state.used / terms.rate));
-    else if (usage === 0) state.expiresAt = now + terms.per;
+    // `extra` must outlive the receipts that refer to it, none of which is worth more than a full bucket.
+    let span = state.used;
+    if (state.extra > 0) span = Math.max(span, Math.min(span + state.extra, terms.capacity * terms.scale));
+    if (terms.rate < Infinity) {
+      const expiresAt = now + Math.ceil(span / terms.rate);
+      if (expiresAt > state.expiresAt) state.expiresAt = expiresAt;
+    } else if (usage === 0) {
+      state.expiresAt = now + terms.per;
+    }
     return state.used + state.extra;
   },
 
@@ -29,7 +35,8 @@ export const tokenBucket: Algorithm = {
   // not stored, but it is no less than the charge itself, nor than the usage just after the charge less all later
   // refunds, each less what has drained.
   refund(terms, state, now, usage, amount, receipt) {
-    const atCharge = Math.max(receipt.cost * terms.scale, receipt.mark - state.extra);
+    const afterCharge = Math.min(receipt.mark - state.extra, terms.capacity * terms.scale);
+    const atCharge = Math.max(receipt.cost * terms.scale, afterCharge);
     const refund = Math.min(amount, usage, atCharge - drained(terms, now - receipt.time));
     if (refund <= 0) return;
     state.time = now;

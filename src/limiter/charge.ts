@@ -1,7 +1,7 @@
 import { type Agenda, type Appointment, appointment } from '../base/agenda.js';
 import type { Clock } from '../base/clock.js';
-import type { Eventually } from '../base/eventually.js';
-import type { Item, StoreAnswer } from '../stores/store.js';
+import { type Eventually, inBackground } from '../base/eventually.js';
+import { correction, type Item, type StoreAnswer } from '../stores/store.js';
 import { combine, type Decision, findDeciding } from './decision.js';
 
 /** What a charge needs in order to be corrected and to keep its slots. */
@@ -50,7 +50,7 @@ export class Charge {
     const renewal = appointment(() => {
       const before = held;
       held = held.filter(({ limit }) => clock.now() < since + limit.maxHold);
-      void this.correct((item) => (held.includes(item) ? 1 : before.includes(item) ? -1 : 0));
+      void inBackground(() => this.correct((item) => (held.includes(item) ? 1 : before.includes(item) ? -1 : 0)));
       plan();
     });
     this.renewal = renewal;
@@ -73,8 +73,7 @@ export class Charge {
     const corrections: Item[] = [];
     this.items.forEach((item, index) => {
       const cost = differenceOf(item, index);
-      const { key, at, mark } = this.answers[index] as StoreAnswer;
-      if (cost !== 0) corrections.push({ limit: item.limit, key, cost, receipt: { time: at, cost: item.cost, mark } });
+      if (cost !== 0) corrections.push(correction(item, this.answers[index] as StoreAnswer, cost));
     });
     return corrections.length === 0 ? undefined : this.books.adjust(corrections);
   }

@@ -4,9 +4,9 @@ import { andThen, type Eventually } from '../base/eventually.js';
 import {
   type BoundLimit,
   type Item,
-  isInProcess,
   type Limit,
   type Operation,
+  operation,
   type Store,
   type StoreAnswer,
 } from '../stores/store.js';
@@ -30,7 +30,7 @@ export class Engine implements Books {
 
   constructor(store: Store, clock: Clock | undefined, maxWaiting: number) {
     this.store = store;
-    this.inProcess = isInProcess(store);
+    this.inProcess = 'inProcess' in store;
     this.givenClock = clock;
     this.clock = clock ?? systemClock;
     this.renewals = new Agenda(this.clock, true);
@@ -46,14 +46,19 @@ export class Engine implements Books {
     });
   }
 
+  /** Throws if the store cannot honour the limit. */
+  adopt(limit: Limit): void {
+    this.store.adopt?.(limit, this.givenClock);
+  }
+
   /** The store's short cut for one limit, if it has one and the limit needs no calendar and no slot. */
   bind(limit: Limit): BoundLimit | undefined {
     const plain = limit.algorithm !== 'quota' && limit.algorithm !== 'concurrent';
-    return plain && isInProcess(this.store) ? this.store.bind(limit, this.givenClock) : undefined;
+    return plain ? this.store.bind?.(limit, this.givenClock) : undefined;
   }
 
   check(items: readonly Item[]): Eventually<StoreAnswer[]> {
-    return this.run({ kind: 'check', items, mayBan: false, slot: 0 });
+    return this.run(operation('check', items));
   }
 
   adjust(items: readonly Item[]): Eventually<unknown> {
@@ -62,16 +67,16 @@ export class Engine implements Books {
 
   /** Any of these may make room, so waiters on the same counters try again. */
   change(kind: 'adjust' | 'block' | 'reset', items: readonly Item[]): Eventually<unknown> {
-    const done = this.run({ kind, items, mayBan: false, slot: 0 });
+    const done = this.run(operation(kind, items));
     this.waiting.wake(items);
     return done;
   }
 
-  private run(operation: Operation): Eventually<StoreAnswer[]> {
-    for (const { limit } of operation.items) {
+  private run(asked: Operation): Eventually<StoreAnswer[]> {
+    for (const { limit } of asked.items) {
       if (limit.algorithm === 'quota') updateCalendar(limit as NamedLimit, this.clock);
     }
-    return this.store.run(operation, this.givenClock);
+    return this.store.run(asked, this.givenClock);
   }
 
   private nextSlot(): number {

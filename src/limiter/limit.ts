@@ -1,5 +1,5 @@
 import type { Clock } from '../base/clock.js';
-import type { Limit } from '../stores/store.js';
+import type { FailureMode, Limit } from '../stores/store.js';
 import { boundariesAround } from './calendar.js';
 import type { LimitSettings } from './limit-options.js';
 
@@ -8,9 +8,26 @@ export interface NamedLimit extends Limit {
   readonly settings: LimitSettings;
 }
 
+/** How the stores are to treat a limit. */
+export interface Handling {
+  readonly capped?: boolean;
+  readonly onFailure?: FailureMode | undefined;
+  readonly fallback?: Limit | undefined;
+}
+
 /** `path` says whose limit it is: different paths never share a counter. */
-export function createLimit(path: readonly string[], name: string, settings: LimitSettings, capped = true): NamedLimit {
+export function createLimit(
+  path: readonly string[],
+  name: string,
+  settings: LimitSettings,
+  handling: Handling | boolean = {},
+): NamedLimit {
   const { algorithm, limit, per, burst, queue, ban, maxHold, period } = settings;
+  const {
+    capped = true,
+    onFailure = 'local',
+    fallback,
+  } = typeof handling === 'boolean' ? ({ capped: handling } as Handling) : handling;
   const scope = [...path, name].map(escapeName).join('/');
   const isLeaky = algorithm === 'leaky-bucket';
   const capacity = limit === 0 || limit === Infinity ? limit : isLeaky ? queue + 1 : burst;
@@ -33,6 +50,8 @@ export function createLimit(path: readonly string[], name: string, settings: Lim
     size: limit === 0 ? 0 : Math.max(limit, burst),
     maxHold,
     capped,
+    onFailure,
+    fallback,
     settings,
   };
 }

@@ -2,7 +2,7 @@ import type { Answer } from '../algorithms/meter.js';
 import { type Duration, readDuration } from '../base/duration.js';
 import { invalid, OptionError, RejectedError, type RejectionReason } from '../base/errors.js';
 import { Emitter } from '../base/events.js';
-import { andThen, type Eventually } from '../base/eventually.js';
+import { andThen, type Eventually, inBackground } from '../base/eventually.js';
 import { checkFields, readPositive } from '../base/options.js';
 import type { BoundLimit, Item, Limit, StoreAnswer } from '../stores/store.js';
 import type * as Api from './api.js';
@@ -36,6 +36,7 @@ export class KeyedLimiter implements Api.SyncLimiter {
     this.set = set;
     this.engine = engine;
     this.ownsStore = ownsStore;
+    for (const limit of set.limits) engine.adopt(limit);
     this.only = set.limits[0] as Limit;
     this.direct = set.limits.length === 1 ? engine.bind(this.only) : undefined;
   }
@@ -89,7 +90,7 @@ export class KeyedLimiter implements Api.SyncLimiter {
       try {
         return await fn.apply(this, args);
       } finally {
-        await charge.settle();
+        await inBackground(() => charge.settle());
       }
     };
   }

@@ -1,7 +1,12 @@
-import type { Answer } from '../algorithms/meter.js';
+import { type Answer, FITS } from '../algorithms/meter.js';
 import type { Receipt, Terms } from '../algorithms/model.js';
 import type { Clock } from '../base/clock.js';
+import type { Listenable } from '../base/events.js';
 import type { Eventually } from '../base/eventually.js';
+
+export const FAILURE_MODES = ['allow', 'local', 'deny'] as const;
+/** What to do while a shared store cannot be reached. Where limits differ, the last in this order wins. */
+export type FailureMode = (typeof FAILURE_MODES)[number];
 
 /** A validated limit, as plain data. Only `calendar` changes, as time passes. */
 export interface Limit extends Terms {
@@ -18,6 +23,9 @@ export interface Limit extends Terms {
   readonly maxHold: number;
   /** False where keys come from a list that the operator controls, which no key cap may shut out. */
   readonly capped: boolean;
+  readonly onFailure: FailureMode;
+  /** What `local` enforces in place of this instance's share. */
+  readonly fallback: Limit | undefined;
 }
 
 /** One limit's part in an operation. No two items of an operation have the same limit. */
@@ -28,6 +36,8 @@ export interface Item {
   readonly cost: number;
   /** In `adjust`, the charge to correct. */
   readonly receipt?: Receipt | undefined;
+  /** In `adjust`, whether that charge was degraded. */
+  readonly degraded?: boolean | undefined;
   /** For a key that a stranger chose: the key to count by instead, once that stranger has made up too many. */
   readonly origin?: string | undefined;
 }
@@ -62,21 +72,65 @@ export interface Store {
   readonly shared: boolean;
   /** Answers `check` and `charge` per item, and the rest with an empty list. Without `clock`, keeps its own time. */
   run(operation: Operation, clock?: Clock): Eventually<StoreAnswer[]>;
+  /** Tells it of a limit before the first call. Throws an `OptionError` if it cannot honour that limit. */
+  adopt?(limit: Limit, clock?: Clock): void;
+  /** A short cut to a `charge` of this one limit that may ban. */
+  bind?(limit: Limit, clock?: Clock): BoundLimit;
   close(): Promise<void>;
 }
 
 /** A store that answers at once, which `takeSync` needs. */
 export interface InProcessStore extends Store {
+  readonly inProcess: true;
   run(operation: Operation, clock?: Clock): StoreAnswer[];
-  /** A short cut to a `charge` of this one limit that may ban. */
-  bind(limit: Limit, clock?: Clock): BoundLimit;
 }
 
 export interface BoundLimit {
-  /** The answer is valid until the store's next operation. */
-  take(key: string, cost: number): Answer;
+  /** `undefined` if the call must go through `run`. An answer is valid until the store's next operation. */
+  take(key: string, cost: number): Answer | undefined;
 }
 
-export function isInProcess(store: Store): store is InProcessStore {
-  return 'bind' in store;
+export interface StoreEvents {
+  /** The store cannot be reached, and decisions are made without it. */
+  degraded: { error: Error };
+  /** Sharing has resumed, and what was owed to the store has been added. */
+  recovered: { downMs: number };
+}
+
+/** A store that other processes count in too. */
+export interface SharedStore extends Store, Listenable<StoreEvents> {
+  readonly shared: true;
+}
+
+export function operation(kind: Operation['kind'], items: readonly Item[]): Operation {
+  return { kind, items, mayBan: false, slot: 0 };
+}
+
+/** The item that corrects by `cost` the charge of `item` that got `answer`. */
+export function correction(item: Item, answer: StoreAnswer, cost: number): Item {
+  const { key, at, mark, degraded } = answer;
+  return { limit: item.limit, key, cost, receipt: { time: at, cost: item.cost, mark }, degraded };
+}
+
+/** The operation that undoes a charge that was allowed. */
+export function undoing(items: readonly Item[], answers: readonly StoreAnswer[]): Operation {
+  return operation(
+    'adjust',
+    items.map((item, index) => correction(item, answers[index] as StoreAnswer, -item.cost)),
+  );
+}
+
+export function allFit(answers: readonly Answer[]): boolean {
+  return answers.every(({ status }) => status === FITS);
+}
+
+/** A copy of an answer that will be overwritten. */
+export function answerFor(key: string, answer: Answer, degraded = false): StoreAnswer {
+  const { status, inUse, remaining, resetMs, retryAfterMs, delayMs, at, mark } = answer;
+  return { status, inUse, remaining, resetMs, retryAfterMs, delayMs, at, mark, key, degraded };
+}
+
+/** The clock by which a limit's state is kept. */
+export function timeFor(limit: Limit, clock: Clock): number {
+  return limit.algorithm === 'quota' ? clock.wallNow() : clock.now();
 }

@@ -35,6 +35,7 @@ interface NamedTable {
 
 export class MemoryStore implements InProcessStore {
   readonly shared: boolean = false;
+  readonly inProcess = true;
   private readonly maxKeys: number;
   private readonly instances: number;
   private readonly counters = new Map<string, Counters>();

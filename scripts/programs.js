@@ -1,0 +1,45 @@
+// The programs that tests and benchmarks start: where to find each, and how to install it.
+import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const LOCAL = fileURLToPath(new URL('../.servers', import.meta.url));
+
+/** `apt` is Debian's package, and `conda` conda-forge's. */
+export const PROGRAMS = {
+  'redis-server': { apt: 'redis-server', conda: 'redis-server', suites: 'Redis, Sentinel, Cluster, leases and Lua' },
+  'valkey-server': { conda: 'valkey-server', suites: 'Valkey' },
+  openssl: { apt: 'openssl', conda: 'openssl', suites: 'Redis over TLS' },
+  curl: { apt: 'curl', conda: 'curl', suites: 'the gateway under curl' },
+};
+
+export function findProgram(name) {
+  const folders = [...(process.env.PATH ?? '').split(delimiter), join(LOCAL, name, 'bin')];
+  return folders.map((folder) => join(folder, name)).find(existsSync);
+}
+
+/** The ways to install it, each a list of commands. Debian's needs root, and nobody is asked for a password. */
+export function installers(name) {
+  const { apt, conda } = PROGRAMS[name];
+  return [
+    apt && [
+      ['apt-get', 'update', '-qq'],
+      ['apt-get', 'install', '-y', '-qq', '--no-install-recommends', apt],
+    ],
+    conda && [['micromamba', 'create', '-y', '-q', '-p', join(LOCAL, name), '-c', 'conda-forge', conda]],
+  ].filter(Boolean);
+}
+
+export function install(name) {
+  for (const commands of installers(name)) {
+    const [[tool]] = commands;
+    if (findProgram(tool) === undefined || (tool === 'apt-get' && process.getuid?.() !== 0)) continue;
+    console.log(`Installing ${name} with ${tool}`);
+    const env = { ...process.env, DEBIAN_FRONTEND: 'noninteractive' };
+    for (const [command, ...args] of commands)
+      spawnSync(command, args, { stdio: ['ignore', 'ignore', 'inherit'], env });
+    if (findProgram(name) !== undefined) return true;
+  }
+  return false;
+}

@@ -1,0 +1,125 @@
+import { type Clock, systemClock } from '../../base/clock.js';
+import { type InProcessStore, type Limit, operation, type StoreAnswer } from '../store.js';
+import type { Report } from './message.js';
+
+/** What every tally of one store shares. */
+export interface Locality {
+  readonly local: InProcessStore;
+  /** On `performance.now()`. */
+  readonly startedAt: number;
+}
+
+/**
+ * What this instance has admitted on one counter, and how much of each peer's count it has added to its own store.
+ * Counts are running totals, so the next report makes good any that was lost.
+ */
+export class Tally {
+  limit: Limit;
+  readonly key: string;
+  /** On `performance.now()`: it is kept until then, even with nothing in use. */
+  keepUntil = 0;
+  own = 0;
+  private readonly locality: Locality;
+  private readonly clock: Clock | undefined;
+  private born = performance.now();
+  private readonly added = new Map<string, { readonly born: number; readonly own: number }>();
+  private resetStamp = 0;
+  private blockStamp = 0;
+  private blockedUntil = 0;
+
+  constructor(locality: Locality, limit: Limit, key: string, clock: Clock | undefined) {
+    this.locality = locality;
+    this.limit = limit;
+    this.key = key;
+    this.clock = clock;
+  }
+
+  /** `undefined` if there is nothing left to tell. */
+  report(): Report | undefined {
+    const { inUse, at } = this.read();
+    const blockMs = Math.max(0, Math.ceil(this.blockedUntil - this.now()));
+    if (inUse === 0 && blockMs === 0 && performance.now() > this.keepUntil) return undefined;
+    const { id, rate } = this.limit;
+    const age = Math.round(performance.now() - this.born);
+    const { key, own, resetStamp, blockStamp } = this;
+    return [
+      id,
+      key,
+      rate === Infinity ? -1 : rate,
+      Math.floor(this.born),
+      age,
+      own,
+      inUse,
+      this.windowAt(at),
+      resetStamp,
+      blockStamp,
+      blockMs,
+    ];
+  }
+
+  /** The later stamp wins everywhere. Without one, the reset is this instance's own. */
+  reset(stamp: number = Math.max(Date.now(), this.resetStamp + 1)): void {
+    this.resetStamp = stamp;
+    this.own = 0;
+    this.born = performance.now();
+    this.added.clear();
+    this.run('reset', 0);
+    this.run('block', Math.max(0, this.blockedUntil - this.now()));
+  }
+
+  block(ms: number, stamp: number = Math.max(Date.now(), this.blockStamp + 1)): void {
+    this.blockStamp = stamp;
+    this.blockedUntil = this.now() + ms;
+    this.run('block', ms);
+  }
+
+  /** Corrects a charge made here, and counts only what that really changed. */
+  adjust(change: () => void): void {
+    const before = this.read().inUse;
+    change();
+    this.own += this.read().inUse - before;
+  }
+
+  merge(peer: string, [, , rate, born, age, own, usage, window, resetStamp, blockStamp, blockMs]: Report): void {
+    const theirRate = rate < 0 ? Infinity : rate;
+    // A key's rate may be a tier's, which this instance has not seen for it.
+    if (this.own === 0 && theirRate !== this.limit.rate) this.limit = { ...this.limit, rate: theirRate };
+    if (blockStamp > this.blockStamp) this.block(blockMs, blockStamp);
+    if (resetStamp > this.resetStamp) this.reset(resetStamp);
+    if (resetStamp < this.resetStamp) return;
+
+    const { inUse, at } = this.read();
+    // A peer whose clock is ahead is in a window that has not begun here. Its report will come again.
+    if (window > this.windowAt(at)) return;
+    const last = this.added.get(peer);
+    this.added.set(peer, { born, own });
+    if (window < this.windowAt(at) && this.limit.algorithm === 'fixed-window') return;
+
+    let change = own - (last?.born === born ? last.own : 0);
+    // It was counting before this instance started, perhaps for instances that are gone: take its view of them all.
+    if (last === undefined && age > performance.now() - this.locality.startedAt)
+      change = Math.max(0, usage + this.own - inUse);
+    // After a silence, much of the change has run out already. No more of it stands than the peer itself sees.
+    else change = change > 0 ? Math.min(change, usage) : -Math.min(-change, Math.max(0, inUse - usage));
+    if (change !== 0) this.run('adjust', change, at);
+  }
+
+  private read(): StoreAnswer {
+    return this.run('check', 0)[0] as StoreAnswer;
+  }
+
+  private run(kind: 'check' | 'adjust' | 'block' | 'reset', cost: number, at = 0): StoreAnswer[] {
+    const { limit, key } = this;
+    // A peer's refund has been measured there, so its receipt is one that is good now.
+    const receipt = { time: at, cost: Infinity, mark: (this.windowAt(at) + 1) * limit.per };
+    return this.locality.local.run(operation(kind, [{ limit, key, cost, receipt }]), this.clock);
+  }
+
+  private windowAt(time: number): number {
+    return this.limit.algorithm === 'token-bucket' ? 0 : Math.floor(time / this.limit.per);
+  }
+
+  private now(): number {
+    return (this.clock ?? systemClock).now();
+  }
+}

@@ -1,0 +1,50 @@
+import type { Clock } from '../../base/clock.js';
+import { allFit, type Item, type Operation, type StoreAnswer, undoing } from '../store.js';
+
+type Run = (operation: Operation, clock: Clock | undefined) => StoreAnswer[] | Promise<StoreAnswer[]>;
+
+/**
+ * Runs an operation whose keys no one script can reach, as one part per group of items. A charge goes in turn and
+ * is given back on a denial, so that any error is under-admission. The shortest period goes first: it denies most
+ * often, and what it is not given back it soon forgets.
+ */
+export async function runInParts(
+  asked: Operation,
+  groups: Item[][],
+  clock: Clock | undefined,
+  run: Run,
+): Promise<StoreAnswer[]> {
+  const answers = new Map<Item, StoreAnswer>();
+  const runPart = async (kind: Operation['kind'], items: Item[]): Promise<StoreAnswer[]> => {
+    const part = await run({ ...asked, kind, items }, clock);
+    for (const [index, answer] of part.entries()) answers.set(items[index] as Item, answer);
+    return part;
+  };
+
+  let rest = groups;
+  if (asked.kind === 'charge') {
+    const period = (items: Item[]): number => Math.max(...items.map(({ limit }) => limit.per));
+    const ordered = groups.toSorted((a, b) => period(a) - period(b));
+    const charged: Item[][] = [];
+    for (const items of ordered) {
+      if (!allFit(await runPart('charge', items))) break;
+      charged.push(items);
+    }
+    rest = ordered.slice(charged.length + 1);
+    if (charged.length < ordered.length) {
+      const undo = (items: Item[]): unknown =>
+        run(
+          undoing(
+            items,
+            items.map((item) => answers.get(item) as StoreAnswer),
+          ),
+          clock,
+        );
+      await Promise.all(charged.map(undo));
+      rest = [...charged, ...rest];
+    }
+  }
+  // After a denial the others are only asked, since the decision names the longest wait.
+  await Promise.all(rest.map((items) => runPart(asked.kind === 'charge' ? 'check' : asked.kind, items)));
+  return answers.size === 0 ? [] : asked.items.map((item) => answers.get(item) as StoreAnswer);
+}

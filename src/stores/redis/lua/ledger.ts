@@ -1,0 +1,75 @@
+// The states of one script call: all read by one MGET, worked on in Lua, and each written once at the end.
+import type { Meter } from '../../../algorithms/meter.js';
+import { ITEM, SERVER_TIME, STATE, STATE_BYTES } from '../wire.js';
+import { call, type WireTerms } from './request.js';
+
+export interface WireMeter extends Meter {
+  terms: WireTerms;
+  /** Into `keys`. */
+  index: number;
+  /** `now` is the caller's, not Redis's. */
+  ownClock: boolean;
+  /** `expiresAt` as it was loaded. */
+  savedExpiry: number;
+}
+
+/** A caller's clock may run slower than Redis's, as a test's does. */
+export const OWN_CLOCK_GRACE = 60_000;
+export const KEEP_TTL = 0;
+
+// In Lua a local is read several times as fast as a global or a field.
+const { pack, unpack: read } = struct;
+const { now, terms: allTerms } = call;
+const request = ARGV[0];
+const EMPTY = pack(STATE, 0, 0, 0, 0);
+const allKeys = KEYS as unknown as LuaTable<number, string>;
+const found = redis.call<LuaTable<number, string | false>>('MGET', ...KEYS);
+const pending = new LuaTable<number, number>();
+
+/** From 1, as the request counts them. */
+export const keys = allKeys;
+/** The packed states, by key. */
+export const states = found;
+/** The keys to write, each with its new time to live. */
+export const changes = pending;
+
+/** Reads the next item and its key's state into the meter, and returns that state packed. */
+export function load(meter: WireMeter): string {
+  const [termsIndex, index, cost, givenTime, next] = read(ITEM, request, call.position);
+  const terms = allTerms[termsIndex];
+  let state = found.get(index);
+  if (state === false || state.length !== STATE_BYTES) state = EMPTY;
+  const [time, used, extra, expiresAt] = read(STATE, state);
+  call.position = next;
+  meter.terms = terms;
+  meter.algorithm = terms.arithmetic;
+  meter.index = index;
+  meter.cost = cost;
+  meter.ownClock = givenTime !== SERVER_TIME;
+  meter.now = givenTime === SERVER_TIME ? now : givenTime;
+  meter.time = time;
+  meter.used = used;
+  meter.extra = extra;
+  meter.expiresAt = expiresAt;
+  meter.savedExpiry = expiresAt;
+  return state;
+}
+
+export function save(meter: WireMeter): void {
+  const { index, expiresAt, savedExpiry } = meter;
+  const { grain } = meter.terms;
+  found.set(index, pack(STATE, meter.time, meter.used, meter.extra, expiresAt));
+  // The key lives to the end of the grain in which its state expires. Both times are positive here.
+  if (meter.ownClock) pending.set(index, Math.max(0, expiresAt - meter.now) + OWN_CLOCK_GRACE);
+  else if (savedExpiry === 0 || expiresAt >= savedExpiry - (savedExpiry % grain) + grain) {
+    pending.set(index, Math.max(0, expiresAt - (expiresAt % grain) + grain - now) + 1);
+  } else if (!pending.has(index)) pending.set(index, KEEP_TTL);
+}
+
+export function flush(): void {
+  const command = redis.call;
+  for (const [index, ttl] of pending) {
+    if (ttl === KEEP_TTL) command('SETRANGE', allKeys.get(index), '0', found.get(index) as string);
+    else command('SET', allKeys.get(index), found.get(index) as string, 'PX', string.format('%d', Math.ceil(ttl)));
+  }
+}

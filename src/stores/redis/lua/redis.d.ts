@@ -1,0 +1,27 @@
+// What Redis gives a script.
+
+declare const KEYS: string[];
+declare const ARGV: string[];
+
+/** @noSelf */
+declare const redis: { call<Reply = unknown>(this: void, ...args: (string | number)[]): Reply };
+
+declare namespace struct {
+  function pack(format: string, ...values: number[]): string;
+  /** The values, then the position after them. Positions start at 1. */
+  function unpack(format: string, data: string, position?: number): LuaMultiReturn<number[]>;
+}
+
+declare namespace string {
+  function format(format: string, value: number): string;
+  function sub(text: string, from: number): string;
+}
+
+declare namespace table {
+  function concat(parts: string[], separator: string, from: number, to: number): string;
+}
+
+declare function tonumber(text: string): number;
+
+/** Loads a module only when it is needed. Redis runs the whole script on every call, definitions included. */
+declare function require<Module>(path: string): Module;

@@ -1,0 +1,58 @@
+import type { Algorithm, AlgorithmName, Terms } from '../../../algorithms/model.js';
+import { tokenBucket } from '../../../algorithms/token-bucket.js';
+import { ALGORITHM_CODES, CALENDAR, TERMS } from '../wire.js';
+
+export interface WireTerms extends Terms {
+  readonly arithmetic: Algorithm;
+  readonly banKey: string;
+  /** Where the user's key starts in a counter's key. */
+  readonly keyStart: number;
+  hasBans: boolean;
+  /** Expiries are rounded up to this, so that most writes can leave them as they are. */
+  readonly grain: number;
+}
+
+const time = redis.call<string[]>('TIME');
+
+/** The request, how far it has been read, and the reply so far. */
+export const call = {
+  now: tonumber(time[0]) * 1000 + tonumber(time[1]) / 1000,
+  position: 1,
+  terms: [] as WireTerms[],
+  reply: [] as string[],
+};
+
+export function readTerms(): WireTerms {
+  const [code, banIndex, keyOffset, rate, per, capacity, maxCost, scale, slack, ban, next] = struct.unpack(
+    TERMS,
+    ARGV[0],
+    call.position,
+  );
+  const algorithm = ALGORITHM_CODES[code];
+  const banKey = KEYS[banIndex - 1];
+  const calendar: number[] = [];
+  call.position = next;
+  if (algorithm === 'quota')
+    [calendar[0], calendar[1], calendar[2], calendar[3], call.position] = struct.unpack(CALENDAR, ARGV[0], next);
+  return {
+    algorithm,
+    rate,
+    per,
+    capacity,
+    maxCost,
+    scale,
+    slack,
+    ban,
+    calendar,
+    arithmetic: arithmeticOf(algorithm),
+    banKey,
+    keyStart: banKey.length + keyOffset + 1,
+    hasBans: redis.call<number>('EXISTS', banKey) === 1,
+    grain: Math.min(600_000, Math.max(1000, Math.floor(per / 16))),
+  };
+}
+
+function arithmeticOf(name: AlgorithmName): Algorithm {
+  if (name === 'token-bucket') return tokenBucket;
+  return require<typeof import('../../../algorithms/index.js')>('../../../algorithms/index.js').algorithms[name];
+}

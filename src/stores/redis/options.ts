@@ -1,0 +1,142 @@
+import { type Duration, readDuration } from '../../base/duration.js';
+import { invalid, OptionError } from '../../base/errors.js';
+import { checkFields, isRecord, readChoice, readCount } from '../../base/options.js';
+import type { RedisClient } from './clients.js';
+
+/** As `tls.connect` takes them, such as `ca`, `cert`, `key` and `servername`. */
+export type TlsOptions = import('node:tls').ConnectionOptions;
+
+interface OwnConnection {
+  /** For a `rediss://` URL. `true` asks for TLS with the defaults. */
+  tls?: TlsOptions | true;
+  /** In place of those in the URL; with `sentinels`, those of the master. */
+  username?: string;
+  password?: string;
+}
+
+export type RedisTarget =
+  | (OwnConnection & {
+      /** `redis://user:password@host:6379/0`, or `rediss://` for TLS. */
+      url: string;
+    })
+  | (OwnConnection & {
+      /** URLs of some of a Cluster's nodes. */
+      cluster: readonly string[];
+    })
+  | (OwnConnection & {
+      /** URLs of the Sentinels, with their own credentials if they have any. */
+      sentinels: readonly string[];
+      /** The name under which they watch the master. */
+      master: string;
+    })
+  | {
+      /** Your own ioredis, or connected node-redis 5+, client. `close()` leaves it open. */
+      client: RedisClient;
+    };
+
+export type RedisStoreOptions = RedisTarget & {
+  /** `exact` decides in Redis. `lease` decides here, from allowance charged in advance. Default `exact`. */
+  mode?: 'exact' | 'lease';
+  /** Starts every key. Instances with the same prefix count as one fleet. Default `headgate`. */
+  prefix?: string;
+  /** The deadline of a call. Default 250 ms. */
+  timeout?: Duration;
+  /** The deadline until Redis has first answered. Default 2 s. */
+  connectTimeout?: Duration;
+  /** How many instances share each limit in an outage. Default: as many as were last seen alive. */
+  instances?: number;
+};
+
+export interface RedisSettings {
+  readonly lease: boolean;
+  readonly prefix: string;
+  readonly timeout: number;
+  readonly connectTimeout: number;
+  readonly instances: number | undefined;
+}
+
+const TARGETS = ['url', 'cluster', 'sentinels', 'client'];
+const CONNECTION_FIELDS = ['tls', 'username', 'password'];
+const FIELDS = [...TARGETS, ...CONNECTION_FIELDS, 'master', 'mode', 'prefix', 'timeout', 'connectTimeout', 'instances'];
+
+/** Validates all of the options, and returns those that are not about the connection. */
+export function readRedisOptions(options: RedisStoreOptions): RedisSettings {
+  checkFields('redisStore()', options, FIELDS);
+  const given = options as Record<string, unknown>;
+  const targets = TARGETS.filter((field) => given[field] !== undefined);
+  if (targets.length !== 1)
+    throw new OptionError(
+      `A Redis store needs one of ${TARGETS.join(', ')}, and has ${targets.join(' and ') || 'none'}`,
+    );
+  if (given.url !== undefined) readRedisUrl('url', given.url);
+  for (const field of ['cluster', 'sentinels'].filter((name) => given[name] !== undefined)) {
+    const urls = given[field];
+    if (!Array.isArray(urls) || urls.length === 0)
+      throw new OptionError(`${field} is not a list of URLs: give at least one`);
+    for (const [index, url] of urls.entries()) readRedisUrl(`${field}[${index}]`, url);
+  }
+  if (given.sentinels === undefined ? given.master !== undefined : typeof given.master !== 'string') {
+    throw invalid('master', given.master, 'give sentinels together with the name under which they watch the master');
+  }
+  const misplaced =
+    given.client === undefined ? undefined : CONNECTION_FIELDS.find((field) => given[field] !== undefined);
+  if (misplaced !== undefined) throw new OptionError(`${misplaced} has no effect on your own client: set it there`);
+  if (given.tls !== undefined && given.tls !== true && !isRecord(given.tls))
+    throw invalid('tls', given.tls, 'use true, or options such as { ca }');
+
+  const { mode = 'exact', prefix = 'headgate', timeout = 250, connectTimeout = 2000, instances } = options;
+  if (typeof prefix !== 'string' || !/^[^{}]+$/.test(prefix))
+    throw invalid('prefix', prefix, 'use text with no braces');
+  return {
+    lease: readChoice('mode', mode, ['exact', 'lease']) === 'lease',
+    prefix,
+    timeout: readDeadline('timeout', timeout),
+    connectTimeout: readDeadline('connectTimeout', connectTimeout),
+    instances: instances === undefined ? undefined : readCount('instances', instances, 1),
+  };
+}
+
+export interface RedisAddress {
+  readonly host: string;
+  readonly port: number;
+  readonly db: number;
+  readonly tls: boolean;
+  readonly username: string | undefined;
+  readonly password: string | undefined;
+}
+
+/** Its errors do not repeat the URL, which may hold a password. */
+export function readRedisUrl(field: string, text: unknown, defaultPort = 6379): RedisAddress {
+  try {
+    const url = new URL(String(text).includes('://') ? String(text) : `redis://${text}`);
+    const db = Number(url.pathname.slice(1));
+    if (
+      typeof text === 'string' &&
+      /^(redis|valkey)s?:$/.test(url.protocol) &&
+      url.hostname &&
+      Number.isInteger(db) &&
+      !url.search &&
+      !url.hash
+    ) {
+      return {
+        host: url.hostname.replace(/^\[|\]$/g, ''),
+        port: Number(url.port || defaultPort),
+        db,
+        tls: url.protocol.endsWith('ss:') || url.protocol === 'valkeys:',
+        username: decodeURIComponent(url.username) || undefined,
+        password: decodeURIComponent(url.password) || undefined,
+      };
+    }
+  } catch {
+    // The parser's error would repeat it.
+  }
+  throw new OptionError(
+    `${field} is not a Redis URL: use redis://[USER:PASSWORD@]HOST[:PORT][/DB], with special characters percent-encoded`,
+  );
+}
+
+function readDeadline(field: string, value: unknown): number {
+  const ms = readDuration(field, value);
+  if (ms < 1 || ms > 3_600_000) throw invalid(field, value, 'use from 1ms to 1h');
+  return ms;
+}

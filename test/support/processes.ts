@@ -1,0 +1,43 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+export async function freePort() {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address();
+  await new Promise((resolve) => server.close(resolve));
+  return port;
+}
+
+/** Polls until `probe` gives something truthy. An error counts as not yet. */
+export async function until(probe, what = String(probe)) {
+  let last;
+  for (const end = Date.now() + 40_000; Date.now() < end; await sleep(20)) {
+    try {
+      last = await probe();
+      if (last) return last;
+    } catch (error) {
+      last = error;
+    }
+  }
+  throw new Error(`Gave up waiting for ${what}; last: ${last}`);
+}
+
+const running = new Set();
+process.on('exit', () => {
+  for (const child of running) child.kill('SIGKILL');
+});
+
+/** A child that does not outlive this process. */
+export function start(command, args, options = { stdio: 'ignore' }) {
+  const child = spawn(command, args, options);
+  running.add(child);
+  child.on('exit', () => running.delete(child));
+  return child;
+}
+
+export async function kill(child) {
+  if (running.has(child)) await Promise.all([once(child, 'exit'), child.kill('SIGKILL')]);
+}
