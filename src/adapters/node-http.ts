@@ -1,6 +1,6 @@
 // Translation to and from node:http, for every framework that is built on it.
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { andThen, type Eventually } from '../base/eventually.js';
+import type { Eventually } from '../base/eventually.js';
 import { EXPOSE_HEADERS } from '../rules/cors.js';
 import type { RequestView } from '../rules/request.js';
 import type { RuleSet } from '../rules/rule-set.js';
@@ -14,6 +14,10 @@ declare module 'http' {
   }
 }
 
+// Express gives every request and response a hidden class of its own. A plain `request.method` then misses V8's
+// inline cache each time and pays to rebuild it, where `Reflect` only looks the property up.
+const { get, set } = Reflect;
+
 export class NodeRequest implements RequestView<IncomingMessage> {
   readonly method: string;
   readonly target: string;
@@ -23,11 +27,11 @@ export class NodeRequest implements RequestView<IncomingMessage> {
   private readonly response: ServerResponse | undefined;
 
   constructor(request: IncomingMessage, response: ServerResponse | undefined, target: string = request.url ?? '/') {
-    this.method = request.method ?? 'GET';
+    this.method = get(request, 'method') ?? 'GET';
     this.target = target;
-    this.peer = request.socket.remoteAddress;
+    this.peer = get(request, 'socket').remoteAddress;
     this.native = request;
-    this.headers = request.headers;
+    this.headers = get(request, 'headers');
     this.response = response;
   }
 
@@ -52,9 +56,12 @@ export class NodeRequest implements RequestView<IncomingMessage> {
 export function guard(rules: RuleSet, request: NodeRequest, response: ServerResponse): Eventually<boolean> {
   // A connection that was reset has no address any more, which must be no way past a rule.
   if (request.peer === undefined && request.gone) return false;
-  const passed = andThen(rules.judge(rules.visit(request)), (verdict) => apply(verdict, request.native, response));
-  if (!(passed instanceof Promise)) return passed;
-  return passed.catch((error) => (request.gone && error?.name === 'AbortError' ? false : Promise.reject(error)));
+  const verdict = rules.judge(rules.visit(request));
+  if (!(verdict instanceof Promise)) return apply(verdict, request.native, response);
+  return verdict.then(
+    (settled) => apply(settled, request.native, response),
+    (error) => (request.gone && error?.name === 'AbortError' ? false : Promise.reject(error)),
+  );
 }
 
 function apply(
@@ -64,15 +71,24 @@ function apply(
 ): boolean {
   if (finish !== undefined) whenEnded(response, finish);
   if (info === undefined && refusal === undefined) return true;
-  // Where one middleware follows another, the caller hears of the tighter limit.
-  const earlier = request.rateLimit;
-  if (info !== undefined) request.rateLimit = info;
-  if (response.headersSent) return refusal === undefined;
-  if (refusal !== undefined || earlier === undefined || (info?.remaining ?? 0) <= earlier.remaining) {
-    setHeaders(response, headers);
-  }
+  const isTightest = info !== undefined && attach(info, request);
+  if (get(response, 'headersSent')) return refusal === undefined;
+  if (refusal !== undefined || isTightest) setHeaders(response, headers);
   if (refusal !== undefined) sendRefusal(response, refusal, []);
   return refusal === undefined;
+}
+
+/** Only for requests that pass more than one middleware. */
+const leastRemaining = new WeakMap<IncomingMessage, number>();
+
+/** Says whether its limit is the tightest that the request has met, which is the one for the caller to hear of. */
+function attach(info: RateLimitInfo, request: IncomingMessage): boolean {
+  const earlier = get(request, 'rateLimit');
+  set(request, 'rateLimit', info);
+  if (earlier === undefined) return true;
+  const least = Math.min(info.remaining, leastRemaining.get(request) ?? earlier.remaining);
+  leastRemaining.set(request, least);
+  return info.remaining === least;
 }
 
 function setHeaders(response: ServerResponse, headers: readonly string[]): void {
@@ -118,7 +134,7 @@ export function connectMiddleware(
     let passed: Eventually<boolean>;
     try {
       // A router strips its mount point from `url`, while rules are written for whole paths.
-      passed = guard(rules, new NodeRequest(request, response, request.originalUrl), response);
+      passed = guard(rules, new NodeRequest(request, response, get(request, 'originalUrl')), response);
     } catch (error) {
       return fail(error);
     }

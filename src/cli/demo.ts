@@ -5,7 +5,7 @@ import { readDuration } from '../base/duration.js';
 import { readListen } from '../policy/listen.js';
 import { readPolicyFile } from '../policy/read.js';
 import type { GatewayConfig } from '../policy/schema.js';
-import { drain, listen } from '../server/listener.js';
+import { Listener } from '../server/listener.js';
 import { serve } from '../server/serve.js';
 import { stopRequested } from './signals.js';
 
@@ -21,12 +21,12 @@ export async function demoCommand(options: { listen?: string; duration?: string 
   const { listen: address = '127.0.0.1:0', duration } = options;
   readListen('--listen', address);
   const seconds = duration === undefined ? Infinity : readDuration('--duration', duration) / 1000;
-  const service = createServer((_request, response) => response.end('{"hello":"world"}\n'));
+  const service = new Listener(createServer((_request, response) => response.end('{"hello":"world"}\n')));
   try {
     const env = Object.fromEntries(CALLERS.map(({ variable, key }) => [variable, key]));
     const policy = await readPolicyFile(POLICY, {
       ...env,
-      UPSTREAM: await listen(service, { host: '127.0.0.1', port: 0 }),
+      UPSTREAM: await service.listen({ host: '127.0.0.1', port: 0 }),
     });
     const log = { info: () => {}, warn: (_topic: string, message: string) => console.error(message) };
     const gateway = await serve({ ...policy, gateway: { ...(policy.gateway as GatewayConfig), listen: address } }, log);
@@ -35,7 +35,7 @@ export async function demoCommand(options: { listen?: string; duration?: string 
     console.log(`Three callers each send ${REQUESTS_PER_SECOND} requests a second. Ctrl-C stops.\n`);
     await sendTraffic(gateway.url, seconds).finally(gateway.close);
   } finally {
-    await drain(service);
+    await service.drain();
   }
 }
 

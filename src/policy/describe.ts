@@ -13,7 +13,7 @@ export function describePolicy(policy: PolicyFile): string {
   const { rules, callers = {}, trustedProxies, gateway } = policy;
   const general = [
     'Usage is kept in this process.',
-    trustedProxies === undefined
+    [trustedProxies ?? []].flat().length === 0
       ? "No proxy is trusted: a client's address is that of its connection."
       : "A client's address is the one that the trusted proxies report.",
     ...(Object.keys(callers).length > 0 ? [`Known callers: ${number(Object.keys(callers).length)}.`] : []),

@@ -14,12 +14,12 @@ function forEditors(node: unknown): unknown {
   if (Array.isArray(node)) return node.filter(isForFiles).map(forEditors);
   if (typeof node !== 'object' || node === null) return node;
   const entries = Object.entries(node).filter(([, value]) => isForFiles(value));
-  const { oneOrMany, description, ...rest } = Object.fromEntries(
-    entries.map(([key, value]) => [key, forEditors(value)]),
-  );
-  if (oneOrMany) return { description, anyOf: [rest.items, rest] };
-  const isScalar = rest.enum !== undefined || ['number', 'integer', 'boolean'].includes(rest.type as string);
-  return isScalar ? { description, anyOf: [rest, VARIABLE] } : { description, ...rest };
+  const { oneOrMany, ...schema } = Object.fromEntries(entries.map(([key, value]) => [key, forEditors(value)]));
+  const isScalar = schema.enum !== undefined || ['number', 'integer', 'boolean'].includes(schema.type as string);
+  if (!oneOrMany && !isScalar) return schema;
+  const { description, ...form } = schema;
+  const anyOf = oneOrMany ? [form.items, form] : [form, VARIABLE];
+  return description === undefined ? { anyOf } : { description, anyOf };
 }
 
 function isForFiles(node: unknown): boolean {

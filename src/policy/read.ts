@@ -24,8 +24,8 @@ export function parsePolicy(text: string, file: string, env: Environment): Polic
   if (result.success && source.problems.length === 0) return result.data;
   // An unset variable is the cause of whatever else is wrong with its field.
   const explained = new Set(source.problems.map(({ path }) => path.join()));
-  const others = (result.error ? problemsOf(result.error) : []).filter(
-    ({ path }) => !explained.has(path.join()) && !(path.at(-1) === 0 && explained.has(path.slice(0, -1).join())),
+  const others = (result.error ? problemsOf(result.error, source.data) : []).filter(
+    ({ path }) => !explained.has(path.join()),
   );
   throw new PolicyError(
     file,

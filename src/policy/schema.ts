@@ -1,15 +1,13 @@
 import { z } from 'zod';
-import { invalid, OptionError } from '../base/errors.js';
-import { choice, crossChecked, fix, mapping, readBy, text, wholeNumber } from '../rules/schema/fields.js';
+import { invalid } from '../base/errors.js';
+import { readHttpUrl } from '../rules/http-url.js';
+import { choice, crossChecked, discreetFix, fix, mapping, readBy, text, wholeNumber } from '../rules/schema/fields.js';
 import { conditionFields } from '../rules/schema/match.js';
 import { checkPolicy, policyFields } from '../rules/schema/policy.js';
 import { readListen } from './listen.js';
 
 export function readUpstream(field: string, text: string): string {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (url === undefined || !/^https?:$/.test(url.protocol))
-    throw invalid(field, text, 'use a URL such as http://127.0.0.1:3000');
-  if (url.username !== '' || url.password !== '') throw new OptionError(`${field} has a user or password: remove it`);
+  const url = readHttpUrl(field, text, 'http://127.0.0.1:3000');
   if (url.href !== `${url.origin}/`) throw invalid(field, text, `requests keep their own path; use ${url.origin}`);
   return url.origin;
 }
@@ -35,15 +33,18 @@ const embeddedStore = mapping({
 });
 
 export const policyFile = crossChecked(
-  mapping({
-    $schema: text.optional(),
-    store: z
-      .union([embeddedStore, choice(['memory']).transform(() => ({}))])
-      .optional()
-      .describe('Default: the embedded store.'),
-    ...policyFields,
-    gateway: gateway.optional().describe('The reverse proxy that headgate serve runs.'),
-  }),
+  mapping(
+    {
+      $schema: text.optional(),
+      store: z
+        .union([embeddedStore, choice(['memory']).transform(() => ({}))])
+        .optional()
+        .describe('Default: the embedded store.'),
+      ...policyFields,
+      gateway: gateway.optional().describe('The reverse proxy that headgate serve runs.'),
+    },
+    discreetFix,
+  ),
   checkPolicy,
 );
 

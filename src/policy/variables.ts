@@ -1,15 +1,23 @@
 export type Environment = Readonly<Record<string, string | undefined>>;
 
+/** The last form, a `${` that starts nothing known, must not pass for text: it could become a guessable API key. */
+const REFERENCE = /\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}|\$\{/g;
+
 /**
  * Fills in `${NAME}` and `${NAME:-default}`; `$${` is a plain `${`. It works on one value that has been parsed
- * already, so that a variable's text can never become YAML.
+ * already, so that a variable's text can never become YAML. `complain` gets the end of a sentence about the field.
  */
-export function fillVariables(text: string, env: Environment, onUnset: (name: string) => void): string {
+export function fillVariables(text: string, env: Environment, complain: (rest: string) => void): string {
   if (!text.includes('${')) return text;
-  return text.replace(/\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^{}]*))?\}/g, (whole, name?: string, fallback?: string) => {
-    if (name === undefined) return '${';
+  return text.replace(REFERENCE, (whole, name?: string, fallback?: string) => {
+    if (name === undefined) {
+      if (whole === '${') complain(' has a malformed variable: write ${NAME}, ${NAME:-default}, or $${ for a plain ${');
+      return '${';
+    }
     const value = Object.hasOwn(env, name) ? env[name] : undefined;
-    if (value === undefined && fallback === undefined) onUnset(name);
+    if (value === undefined && fallback === undefined) {
+      complain(` needs the environment variable ${name}: set it, or write \${${name}:-default}`);
+    }
     return value || (fallback ?? value ?? whole);
   });
 }

@@ -9,16 +9,14 @@ import {
   LineCounter,
   type Node,
   type Pair,
-  parseDocument,
-  type YAMLError,
   type YAMLMap,
 } from 'yaml';
 import type { Path } from '../rules/schema/fields.js';
 import { type Problem, problemAt } from '../rules/schema/problems.js';
 import { type LocatedProblem, PolicyError } from './policy-error.js';
 import { type Environment, fillVariables } from './variables.js';
+import { parseYaml } from './yaml-document.js';
 
-const MAX_DEPTH = 64;
 /** How many values aliases may add. It is the total that counts: one plan may be named by any number of callers. */
 const MAX_ALIASED_VALUES = 2_000_000;
 const NULL = /^(~|null|Null|NULL|)$/;
@@ -26,7 +24,7 @@ const NULL = /^(~|null|Null|NULL|)$/;
 /** A YAML file as plain data in which every scalar is text, with the way back from a path to its line. */
 export class YamlSource {
   readonly data: unknown;
-  /** Unset variables and repeated keys. */
+  /** Faults in variables, repeated keys and empty values. */
   readonly problems: Problem[] = [];
   private readonly file: string;
   private readonly env: Environment;
@@ -41,19 +39,14 @@ export class YamlSource {
   constructor(text: string, file: string, env: Environment) {
     this.file = file;
     this.env = env;
-    // Each field knows its own type, so YAML must not guess: an API key 0123 is no number, and a tier `no` no
-    // boolean. The library's own checks of keys and aliases take quadratic time, so `convert` makes them.
-    const options = { schema: 'failsafe', lineCounter: this.lines, uniqueKeys: false, prettyErrors: false };
-    this.document = parseDocument(text, options);
-    const errors = [
-      ...this.document.errors,
-      ...this.document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED'),
-    ];
-    if (errors.length > 0)
+    // YAML takes a lone CR for a line break, and the library does not.
+    const parsed = parseYaml(text.replace(/\r(?!\n)/g, '\n'), this.lines);
+    if (Array.isArray(parsed))
       throw new PolicyError(
         file,
-        errors.map((error) => this.at(error.pos[0], explain(error, text))),
+        parsed.map(({ offset, message }) => this.at(offset, message)),
       );
+    this.document = parsed;
     this.data = this.convert(this.document.contents, []);
   }
 
@@ -80,17 +73,12 @@ export class YamlSource {
   private convert(node: unknown, path: Path): unknown {
     if (!isNode(node)) return undefined;
     if (isAlias(node)) return this.resolve(node);
-    if (path.length > MAX_DEPTH) this.refuse(node, `This is nested more than ${MAX_DEPTH} deep`);
     const before = this.values++;
     let value: unknown;
     if (isMap(node)) value = this.convertMap(node, path);
     else if (isSeq(node)) value = node.items.map((item, index) => this.convert(item, [...path, index]));
     else if (node.type !== 'PLAIN' || !NULL.test(String(node.value ?? ''))) {
-      value = fillVariables(String(node.value), this.env, (name) =>
-        this.problems.push(
-          problemAt(path, ` needs the environment variable ${name}: set it, or write \${${name}:-default}`),
-        ),
-      );
+      value = fillVariables(String(node.value), this.env, (rest) => this.problems.push(problemAt(path, rest)));
     }
     if (node.anchor !== undefined) this.anchors.set(node.anchor, { value, size: this.values - before });
     return value;
@@ -98,15 +86,22 @@ export class YamlSource {
 
   private convertMap(map: YAMLMap, path: Path): Record<string, unknown> {
     const own = new Map<string, unknown>();
-    const merged: [string, unknown][] = [];
+    let merged: [string, unknown][] = [];
     for (const { key, value } of map.items) {
       if (!isScalar(key) || key.value === '__proto__')
         this.refuse(isNode(key) ? key : map, 'This cannot be a key: use a plain name');
       const name = String(key.value).trim();
       const converted = this.convert(value, [...path, name]);
+      if (isBlank(value)) this.problems.push(problemAt([...path, name], ' has no value: give one, or remove it'));
       if (own.has(name)) this.problems.push(problemAt([...path, name], ' is given twice: keep one'));
       if (name !== '<<') own.set(name, converted);
-      else for (const source of [converted].flat()) merged.unshift(...this.entriesToMerge(source, key));
+      // Of several mappings, the first has the last word.
+      else
+        merged = [converted]
+          .flat()
+          .reverse()
+          .flatMap((source) => this.entriesToMerge(source, key))
+          .concat(merged);
     }
     return Object.fromEntries([...merged, ...own]);
   }
@@ -116,10 +111,11 @@ export class YamlSource {
     return Object.entries(source);
   }
 
+  /** In place of the library's own way, which takes quadratic time. */
   private resolve(alias: Alias): unknown {
     const target = this.anchors.get(alias.source);
     if (target === undefined)
-      this.refuse(alias, `No anchor &${alias.source} comes before this; put text that starts with * in quotes`);
+      this.refuse(alias, 'No anchor of this name comes before it: put text that starts with * in quotes');
     this.values += target.size;
     this.aliasedValues += target.size;
     if (this.aliasedValues > MAX_ALIASED_VALUES) {
@@ -138,9 +134,7 @@ export class YamlSource {
   }
 }
 
-function explain({ code, message, pos }: YAMLError, text: string): string {
-  if (code === 'MULTIPLE_DOCS') return 'A second YAML document starts here: a policy is one document';
-  if (code === 'RESOURCE_EXHAUSTION') return `This is nested more than ${MAX_DEPTH} deep`;
-  if (text.startsWith('${', pos[0] - 1)) return 'Inside [ ] or { }, a variable needs quotes: "${NAME}"';
-  return message;
+/** Unlike `null`, nothing at all is more often a slip of indentation than a wish for the default. */
+function isBlank(node: unknown): boolean {
+  return node === null || (isScalar(node) && node.type === 'PLAIN' && !node.value);
 }

@@ -28,15 +28,22 @@ export interface Address {
   readonly parsed: Parsed;
   /** An IPv4 address, or the network that an IPv6 address is in. */
   readonly text: string;
+  /** What it is counted under. */
+  readonly key: string;
 }
 
 /** Drops a port, brackets and a zone, and reads an IPv4-mapped address as IPv4. */
 export function parseAddress(written: string, ipv6Prefix: number): Address | undefined {
   const parsed = written.length > MAX_ADDRESS_LENGTH ? undefined : parseBare(withoutPort(written.trim()));
   if (parsed === undefined) return undefined;
-  if (parsed instanceof ipaddr.IPv4) return { parsed, text: parsed.toString() };
-  const network = parsed.parts.map((part, i) => part & ~(0xffff >>> Math.min(16, Math.max(0, ipv6Prefix - 16 * i))));
-  return { parsed, text: `${new ipaddr.IPv6(network).toRFC5952String()}/${ipv6Prefix}` };
+  const text = parsed instanceof ipaddr.IPv4 ? parsed.toString() : networkOf(parsed, ipv6Prefix);
+  // Joining gives a flat string, which a store hashes and compares faster than a concatenation.
+  return { parsed, text, key: ['ip', text].join(':') };
+}
+
+function networkOf({ parts }: ipaddr.IPv6, prefix: number): string {
+  const network = parts.map((part, i) => part & ~(0xffff >>> Math.min(16, Math.max(0, prefix - 16 * i))));
+  return `${new ipaddr.IPv6(network).toRFC5952String()}/${prefix}`;
 }
 
 function withoutPort(text: string): string {

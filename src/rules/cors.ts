@@ -8,7 +8,7 @@ export function addCorsHeaders(headers: string[], origin: string, origins: reado
   const names = headers.filter((_, index) => index % 2 === 0);
   if (names.length > 0) headers.push(EXPOSE_HEADERS, names.join(', '));
   if (!refused) return;
-  if (origins.includes(origin)) {
+  if (origin !== '*' && origins.includes(origin)) {
     headers.push('Access-Control-Allow-Origin', origin, 'Access-Control-Allow-Credentials', 'true', 'Vary', 'Origin');
   } else if (origins.includes('*')) {
     headers.push('Access-Control-Allow-Origin', '*');

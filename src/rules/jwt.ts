@@ -1,4 +1,5 @@
 import { createPublicKey, type KeyObject } from 'node:crypto';
+import type { JWTVerifyGetKey } from 'jose';
 import type { Clock } from '../base/clock.js';
 import { OptionError } from '../base/errors.js';
 import type { Eventually } from '../base/eventually.js';
@@ -6,9 +7,17 @@ import type { JwtSettings } from './schema/settings.js';
 
 export type Claims = Readonly<Record<string, unknown>>;
 
+export const JWT_ALGORITHMS: readonly string[] = [
+  ...['HS', 'RS', 'PS', 'ES'].flatMap((family) => [256, 384, 512].map((bits) => `${family}${bits}`)),
+  'EdDSA',
+  'Ed25519',
+];
+
 const MAX_REMEMBERED = 10_000;
 /** So that a key that is withdrawn from the key set stops counting. */
 const REMEMBER_MS = 60_000;
+/** How long a key set that could not be read is left alone, so that requests neither flood it nor all wait for it. */
+const KEY_SET_PAUSE_MS = 5000;
 
 export function readPublicKey(field: string, pem: string): KeyObject {
   try {
@@ -62,15 +71,25 @@ async function loadVerifier(settings: JwtSettings, clock: Clock): Promise<(token
   const { secret, publicKey, jwksUrl, ...checks } = settings;
   const jose = await import('jose');
   const fixed = publicKey === undefined ? new TextEncoder().encode(secret) : readPublicKey('jwt.publicKey', publicKey);
-  const keySet = jwksUrl === undefined ? undefined : jose.createRemoteJWKSet(new URL(jwksUrl));
-  const keyFor: import('jose').JWTVerifyGetKey = async (header, token) => {
-    try {
-      return keySet === undefined ? fixed : await keySet(header, token);
-    } catch (error) {
-      const badToken = error instanceof jose.errors.JWKSNoMatchingKey || error instanceof jose.errors.JOSENotSupported;
-      throw badToken ? error : new KeySetError((error as Error).message);
-    }
-  };
+  const keyFor = jwksUrl === undefined ? () => fixed : remoteKeys(jose, new URL(jwksUrl), clock);
   return async (token) =>
     (await jose.jwtVerify(token, keyFor, { ...checks, currentDate: new Date(clock.wallNow()) })).payload;
+}
+
+/** Throws a `KeySetError` where the fault is not the token's. */
+function remoteKeys(jose: typeof import('jose'), url: URL, clock: Clock): JWTVerifyGetKey {
+  const { JOSENotSupported, JWKSMultipleMatchingKeys, JWKSNoMatchingKey } = jose.errors;
+  const keySet = jose.createRemoteJWKSet(url);
+  let pausedUntil = -Infinity;
+  return async (header, token) => {
+    if (!keySet.fresh && clock.now() < pausedUntil) throw new KeySetError('it failed a moment ago');
+    try {
+      return await keySet(header, token);
+    } catch (error) {
+      if ([JOSENotSupported, JWKSMultipleMatchingKeys, JWKSNoMatchingKey].some((kind) => error instanceof kind))
+        throw error;
+      pausedUntil = clock.now() + KEY_SET_PAUSE_MS;
+      throw new KeySetError((error as Error).message);
+    }
+  };
 }

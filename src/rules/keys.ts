@@ -27,13 +27,17 @@ export function readKeyPart(field: string, text: string): KeyPart {
   return { source, name: source === 'header' ? name.toLowerCase() : name };
 }
 
+export function namesCaller(key: readonly string[]): boolean {
+  return key.some((text) => text.toLowerCase() === 'caller');
+}
+
 /** Reads a key from requests. Each part carries its source, so that keys from different sources never meet. */
 export class KeyReader {
-  readonly parts: readonly KeyPart[];
   /** Whether only the operator decides which keys exist. */
   readonly listed: boolean;
   /** Whether a stranger can make up any number of keys. */
   readonly inventable: boolean;
+  private readonly parts: readonly KeyPart[];
   private readonly matcher: Matcher;
 
   constructor(texts: readonly string[], matcher: Matcher) {

@@ -30,7 +30,7 @@ export class MatchIndex<Entry extends { readonly matcher: Matcher }> {
   candidates(visit: Visit): readonly Entry[] {
     if (this.root.children.size === 0) return this.entries;
     const positions = [...this.root.entries];
-    for (const segments of visit.paths) {
+    for (const { segments } of visit.places) {
       let node: Node | undefined = this.root;
       for (let depth = 0; node !== undefined && depth < segments.length; depth++) {
         node = node.children.get((segments[depth] as string).toLowerCase());

@@ -1,8 +1,7 @@
 import { glob } from './glob.js';
-import type { Segments } from './path.js';
 import { PathPattern } from './path-pattern.js';
 import type { Conditions, Match } from './schema/match.js';
-import type { Visit } from './visit.js';
+import type { Place, Visit } from './visit.js';
 
 /** Which requests a rule or a route is for. Every condition must hold, and within one any value may. */
 export class Matcher {
@@ -11,6 +10,7 @@ export class Matcher {
   private readonly hosts: readonly ((host: string) => boolean)[] | undefined;
   private readonly headers: readonly (readonly [name: string, tests: ((value: string) => boolean)[]])[];
   private readonly exceptions: readonly Matcher[];
+  private readonly needsPlace: boolean;
 
   constructor({ path, method, host, header = {}, except = [] }: Match = {}) {
     this.paths = path?.map((text) => new PathPattern('path', text));
@@ -19,35 +19,36 @@ export class Matcher {
     this.hosts = host?.map((pattern) => glob(plainHost(pattern)));
     this.headers = Object.entries(header).map(([name, values]) => [name.toLowerCase(), values.map(glob)]);
     this.exceptions = except.map((conditions: Conditions) => new Matcher(conditions));
+    this.needsPlace = path !== undefined || host !== undefined || except.length > 0;
   }
 
-  /** Whether it matches under any reading of the path. */
+  /** Whether it matches under any reading of the host and path. */
   matches(visit: Visit): boolean {
-    if (this.paths === undefined && this.exceptions.length === 0) return this.matchesApartFromPath(visit);
-    return visit.paths.some((segments) => this.matchesAt(visit, segments));
+    if (!this.needsPlace) return this.matchesAnywhere(visit);
+    return visit.places.some((place) => this.matchesAt(visit, place));
   }
 
-  matchesAt(visit: Visit, segments: Segments): boolean {
+  matchesAt(visit: Visit, place: Place): boolean {
     return (
-      (this.paths?.some((pattern) => pattern.matches(segments)) ?? true) &&
-      this.matchesApartFromPath(visit) &&
-      !this.exceptions.some((exception) => exception.matchesAt(visit, segments))
+      (this.paths?.some((pattern) => pattern.matches(place.segments)) ?? true) &&
+      (this.hosts?.some((test) => test(plainHost(place.host))) ?? true) &&
+      this.matchesAnywhere(visit) &&
+      !this.exceptions.some((exception) => exception.matchesAt(visit, place))
     );
   }
 
   parameter(visit: Visit, name: string): string | undefined {
-    for (const segments of visit.paths) {
+    for (const { segments } of visit.places) {
       for (const pattern of this.paths ?? []) {
-        const place = pattern.parameters.get(name);
-        if (place !== undefined && pattern.matches(segments)) return segments.at(place);
+        const index = pattern.parameters.get(name);
+        if (index !== undefined && pattern.matches(segments)) return segments.at(index);
       }
     }
     return undefined;
   }
 
-  private matchesApartFromPath(visit: Visit): boolean {
+  private matchesAnywhere(visit: Visit): boolean {
     if (this.methods?.has(visit.request.method) === false) return false;
-    if (this.hosts?.some((test) => test(plainHost(visit.host))) === false) return false;
     for (const [name, tests] of this.headers) {
       const value = visit.request.header(name);
       if (value === undefined || !tests.some((test) => test(value))) return false;

@@ -76,8 +76,8 @@ export interface CallerOptions {
   /** Sent as `X-API-Key`, or as a bearer key. */
   apiKeys: OneOrMany<string>;
   tier?: string;
-  /** In place of the limits of the same names, in rules keyed by `caller`. */
-  limits?: RuleLimits;
+  /** In place of the limits of the same names, where those are keyed by `caller`. */
+  limits?: Record<string, LimitOptions & Omit<CountingOptions, 'key'>>;
   /** A date on which this caller's quotas start a cycle. */
   anchor?: string;
 }

@@ -4,6 +4,8 @@ import { glob } from './glob.js';
 import type { Segments } from './path.js';
 
 const PARAMETER = /^(?::([\w-]+)|\{([\w-]+)\})$/;
+/** Other routers' patterns, such as `:name.json`, `{path+}` and `(.*)`, which here would never match. */
+const FOREIGN_SYNTAX = /^:|[{}]|\(\.[*+]\)/;
 
 /** Such as `/users/:id/**`. `*` matches within a segment, and `**` any number of segments. Case does not count. */
 export class PathPattern {
@@ -26,9 +28,14 @@ export class PathPattern {
     }
     this.tests = segments.map((segment, index) => {
       const [, colon, name = colon] = PARAMETER.exec(segment) ?? [];
-      if (name === undefined) return glob(fold(segment));
-      this.parameters.set(name, this.place(index, segments.length));
-      return () => true;
+      if (name !== undefined) {
+        this.parameters.set(name, this.place(index, segments.length));
+        return () => true;
+      }
+      if (FOREIGN_SYNTAX.test(segment)) {
+        throw invalid(field, text, `${segment} would be taken literally; use :name, * or ** as a whole segment`);
+      }
+      return glob(fold(segment));
     });
     const firstOpen = all.findIndex((segment) => segment.includes('*') || PARAMETER.test(segment));
     this.prefix = all.slice(0, firstOpen < 0 ? undefined : firstOpen).map(fold);

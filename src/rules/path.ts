@@ -4,7 +4,9 @@ import { unescape as percentDecode } from 'node:querystring';
 export type Segments = readonly string[];
 
 const ORIGIN = /^[a-z][a-z\d+.-]*:\/\/(?:[^/?#]*@)?([^/?#]*)/i;
-const AMBIGUOUS = /[%\\;]|\/\.\.?(?:\/|$)/;
+const AMBIGUOUS = /^\/\/|[%\\;]|\/\.\.?(?:\/|$)/;
+/** What `new URL(target, base)` takes for a host. */
+const AUTHORITY = /^[/\\]{2,}[^/\\]*/;
 
 /** Parts a request target that may be a whole URL, as one sent to a proxy is. */
 export function splitTarget(target: string): { host: string | undefined; rest: string } {
@@ -16,7 +18,7 @@ export function splitTarget(target: string): { host: string | undefined; rest: s
 
 /**
  * Every way in which servers read a target's path, the most resolved first. They differ on dot segments, encoded
- * slashes, backslashes and `;` parameters, and a rule must hold whichever reading the upstream takes.
+ * slashes, backslashes, `;` parameters and a leading `//`, and a rule must hold whichever reading the upstream takes.
  */
 export function readPath(target: string): Segments[] {
   const { rest } = splitTarget(target);
@@ -25,10 +27,12 @@ export function readPath(target: string): Segments[] {
   if (!AMBIGUOUS.test(path)) return [path.split('/').filter(isPresent)];
   const decode = (segment: string): string => percentDecode(segment);
   const withoutParameters = (segment: string): string => segment.split(';', 1)[0] as string;
+  const asUrl = (text: string): Segments => resolveDots(text.split(/[/\\]/).map(decode));
   return [
     resolveDots(decode(path).split(/[/\\]/).map(withoutParameters).filter(isPresent)),
-    resolveDots(path.split(/[/\\]/).map(decode)),
+    asUrl(path),
     path.split('/').map(decode).filter(isPresent),
+    ...(AUTHORITY.test(path) ? [asUrl(path.replace(AUTHORITY, ''))] : []),
   ];
 }
 

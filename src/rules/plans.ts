@@ -1,11 +1,11 @@
 import { createLimit, type NamedLimit } from '../limiter/limit.js';
 import { readLimit } from '../limiter/limit-options.js';
-import { KeyReader } from './keys.js';
+import { KeyReader, namesCaller } from './keys.js';
 import type { Matcher } from './matcher.js';
 import { mapping } from './schema/fields.js';
-import { type LimitsConfig, limitOptionsOf, limits as limitsSchema } from './schema/limit.js';
+import { type LimitConfig, type LimitsConfig, limitOptionsOf, limits as limitsSchema } from './schema/limit.js';
 import { parseOptions } from './schema/problems.js';
-import type { RuleConfig } from './schema/rule.js';
+import { limitsIn, type RuleConfig, textsIn } from './schema/rule.js';
 import type { Caller } from './visit.js';
 
 /** One limit of a rule, with whatever it sets in place of the rule's. */
@@ -35,6 +35,8 @@ interface Tier {
 export class Plans {
   private readonly path: readonly string[];
   private readonly matcher: Matcher;
+  private readonly ruleKey: readonly string[];
+  private readonly countsCallers: boolean;
   private readonly tiers = new Map<string | undefined, Tier>();
   private readonly defaultTier: Tier;
   /** Functions mostly return the same few plans, often as new objects, so they are known by their JSON. */
@@ -43,6 +45,8 @@ export class Plans {
   constructor(path: readonly string[], ruleName: string, config: RuleConfig, matcher: Matcher) {
     this.path = path;
     this.matcher = matcher;
+    this.ruleKey = textsIn(config.key);
+    this.countsCallers = limitsIn(config).some(({ key }) => namesCaller(key));
     const { tiers = {}, limits = { [ruleName]: limitOptionsOf(config) }, defaultTier } = config;
     for (const [name, group] of Object.entries(tiers)) this.tiers.set(name, this.createTier(group));
     this.defaultTier = this.tiers.get(defaultTier) ?? this.createTier(typeof limits === 'function' ? {} : limits);
@@ -51,8 +55,8 @@ export class Plans {
   /** A tier that this rule lacks means its default. */
   of(tierName: string | undefined, caller: Caller | undefined): Plan {
     const tier = (tierName !== undefined && this.tiers.get(tierName)) || this.defaultTier;
-    if (caller?.limits === undefined && caller?.anchor === undefined) return tier.plan;
-    if (!tier.byCaller.has(caller)) tier.byCaller.set(caller, this.create(this.limitsOf(caller, tier), caller.anchor));
+    if (!this.countsCallers || (caller?.limits === undefined && caller?.anchor === undefined)) return tier.plan;
+    if (!tier.byCaller.has(caller)) tier.byCaller.set(caller, this.create(this.limitsOf(caller, tier)));
     return tier.byCaller.get(caller) as Plan;
   }
 
@@ -66,25 +70,32 @@ export class Plans {
     return this.byJson.get(json) as Plan;
   }
 
-  private limitsOf(caller: Caller, tier: Tier): LimitsConfig {
+  /** A caller's own limits and anchor change only what is counted by caller: the rest is shared with others. */
+  private limitsOf({ limits: own = {}, anchor }: Caller, tier: Tier): LimitsConfig {
     const limits = { ...tier.limits };
-    for (const [name, own] of Object.entries(caller.limits ?? {})) {
+    for (const [name, limit] of Object.entries(own)) {
       const replaced = [tier, ...this.tiers.values()].find((any) => Object.hasOwn(any.limits, name))?.limits[name];
-      if (replaced !== undefined)
-        limits[name] = { key: replaced.key, cost: replaced.cost, chargeOn: replaced.chargeOn, ...own };
+      if (replaced === undefined || !this.isByCaller(replaced)) continue;
+      limits[name] = { cost: replaced.cost, chargeOn: replaced.chargeOn, ...limit, key: replaced.key };
+    }
+    for (const [name, limit] of Object.entries(limits)) {
+      if (anchor !== undefined && limit.algorithm === 'quota' && this.isByCaller(limit))
+        limits[name] = { ...limit, anchor };
     }
     return limits;
+  }
+
+  private isByCaller({ key }: LimitConfig): boolean {
+    return namesCaller(key ?? this.ruleKey);
   }
 
   private createTier(limits: LimitsConfig): Tier {
     return { limits, plan: this.create(limits), byCaller: new Map() };
   }
 
-  /** `anchor` moves every quota's cycle. */
-  private create(limits: LimitsConfig, anchor?: string): Plan {
+  private create(limits: LimitsConfig): Plan {
     return Object.entries(limits).map(([name, config]) => {
-      const anchored = anchor !== undefined && config.algorithm === 'quota' ? { ...config, anchor } : config;
-      const settings = readLimit(limitOptionsOf(anchored));
+      const settings = readLimit(limitOptionsOf(config));
       return {
         limit: createLimit(this.path, name, settings),
         listedLimit: createLimit([...this.path, 'callers'], name, settings, false),

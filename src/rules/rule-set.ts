@@ -66,12 +66,10 @@ export class RuleSet implements Directory {
     const rules = this.index.candidates(visit).filter(({ matcher }) => matcher.matches(visit));
     if (rules.length === 0) return UNCOUNTED;
     const token = this.tokens && rules.some(({ needsClaims }) => needsClaims) ? visit.bearerToken : undefined;
-    return andThen(token === undefined ? undefined : this.tokens?.verify(token), (claims) => {
+    if (token === undefined) return this.judgeBy(rules, visit);
+    return andThen(this.tokens?.verify(token), (claims) => {
       visit.claims = claims;
-      return andThen(
-        mapInTurn(rules, (rule) => rule.demand(visit)),
-        (demands) => this.enforce(visit, rules, demands),
-      );
+      return this.judgeBy(rules, visit);
     });
   }
 
@@ -80,23 +78,30 @@ export class RuleSet implements Directory {
     this.engine.waiting.close();
   }
 
+  private judgeBy(rules: readonly Rule[], visit: Visit): Eventually<Verdict> {
+    const demands = mapInTurn(rules, (rule) => rule.demand(visit));
+    return andThen(demands, (settled) => this.enforce(visit, rules, settled));
+  }
+
   private enforce(visit: Visit, rules: readonly Rule[], demands: readonly Demand[]): Eventually<Verdict> {
-    const items: RuleItem[] = [];
+    let items: readonly RuleItem[] | undefined;
     const trials: (readonly RuleItem[])[] = [];
-    for (const [index, demand] of demands.entries()) {
+    for (let index = 0; index < demands.length; index++) {
+      const demand = demands[index];
       if (rules[index]?.config.dryRun) {
         if (demand?.length) trials.push(demand);
       } else if (demand === undefined) {
         return this.verdict(visit, MISSING_KEY, ['WWW-Authenticate', 'Bearer'], undefined, []);
-      } else {
-        items.push(...demand);
+      } else if (demand.length > 0) {
+        items = items?.concat(demand) ?? demand;
       }
     }
-    if (items.length === 0) {
+    if (items === undefined) {
       return andThen(this.tryOut(trials), (charges) => ({ ...UNCOUNTED, finish: finisherOf(charges) }));
     }
     return andThen(admit(this.engine, items, visit.request), (result) => {
       if (!(result instanceof Charge && result.decision.allowed)) return this.conclude(visit, result, []);
+      if (trials.length === 0) return this.conclude(visit, result, [result]);
       return andThen(this.tryOut(trials), (charges) => this.conclude(visit, result, [result, ...charges]));
     });
   }

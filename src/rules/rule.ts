@@ -40,7 +40,6 @@ export class Rule {
   private readonly functions: readonly (keyof Computed)[];
   private readonly exemptNames: ReadonlySet<string>;
   private readonly isExemptAddress: ((address: Address) => boolean) | undefined;
-  private readonly keyedByCaller: boolean;
   private readonly plans: Plans;
 
   constructor(config: RuleConfig, path: readonly string[]) {
@@ -52,11 +51,14 @@ export class Rule {
     this.key = typeof key === 'function' ? undefined : new KeyReader(key, this.matcher);
     this.functions = COMPUTABLE.filter((field) => typeof config[field] === 'function');
     const ranges = exempt.filter((entry) => parseRanges(entry) !== undefined);
-    this.exemptNames = new Set(exempt.filter((entry) => !ranges.includes(entry)));
+    this.exemptNames = new Set(exempt);
     this.isExemptAddress = ranges.length === 0 ? undefined : rangeTest(ranges);
-    this.keyedByCaller = this.key?.parts.some(({ source }) => source === 'caller') ?? false;
     const keys = limitsIn(config).flatMap((place) => place.key);
-    this.needsClaims = typeof config.tier === 'string' || keys.some((part) => part.startsWith('jwt:'));
+    // What a `limits` function will count by is not known yet.
+    this.needsClaims =
+      typeof config.limits === 'function' ||
+      typeof config.tier === 'string' ||
+      keys.some((part) => part.startsWith('jwt:'));
     this.plans = new Plans(path, this.name, config, this.matcher);
   }
 
@@ -118,9 +120,9 @@ export class Rule {
     const { limits, tier, tiers } = this.config;
     if (typeof limits === 'function') return this.plans.computed(computed.limits);
     if (!hasKey) return this.plans.of(undefined, undefined);
-    const caller = this.keyedByCaller ? visit.caller : undefined;
+    const { caller } = visit;
     if (tiers === undefined) return this.plans.of(undefined, caller);
-    if (tier === undefined) return this.plans.of(visit.caller?.tier, caller);
+    if (tier === undefined) return this.plans.of(caller?.tier, caller);
     if (typeof tier === 'string') return this.plans.of(visit.claim(tier.slice('jwt:'.length)), caller);
     const name = computed.tier ?? undefined;
     return this.plans.of(name === undefined ? undefined : readChoice('tier', name, Object.keys(tiers)), caller);

@@ -1,3 +1,4 @@
+import { inBackground } from '../base/eventually.js';
 import type { Costs } from '../limiter/api.js';
 import { type Charge, isSlot } from '../limiter/charge.js';
 import type { Decision } from '../limiter/decision.js';
@@ -37,36 +38,51 @@ export function describeCharges(
   charges: readonly Charge[],
   engine: Engine,
 ): RateLimitInfo {
-  const info = decision as RateLimitInfo;
-  info.rule = rule;
-  info.settle = async (cost) => {
-    const costOf = readCosts(
-      cost,
-      charges.flatMap(({ items }) => items.map(({ limit }) => limit.name)),
-    );
-    await Promise.all(charges.map((charge) => charge.settle((item) => costOf(item.limit.name) ?? item.cost)));
+  // Field by field: to spread the decision, or to add to it, costs as much as making it.
+  return {
+    allowed: decision.allowed,
+    reason: decision.reason,
+    limitName: decision.limitName,
+    limit: decision.limit,
+    remaining: decision.remaining,
+    resetMs: decision.resetMs,
+    retryAfterMs: decision.retryAfterMs,
+    delayMs: decision.delayMs,
+    degraded: decision.degraded,
+    rule,
+    settle: (cost) => settle(charges, cost),
+    cancel: () => settle(charges, 0),
+    reset: () => reset(charges, engine),
   };
-  info.cancel = () => info.settle(0);
-  info.reset = async () => {
-    const counted = charges.flatMap(({ items, answers }) =>
-      items.map((item, index) => ({ ...item, key: (answers[index] as StoreAnswer).key })),
-    );
-    // Other requests still hold their slots.
-    await engine.change(
-      'reset',
-      counted.filter((item) => item.key !== 'global' && !isSlot(item)),
-    );
-  };
-  return info;
+}
+
+async function settle(charges: readonly Charge[], cost: Costs<string> | undefined): Promise<void> {
+  const names = charges.flatMap(({ items }) => items.map(({ limit }) => limit.name));
+  const costOf = readCosts(cost, names);
+  await Promise.all(charges.map((charge) => charge.settle((item) => costOf(item.limit.name) ?? item.cost)));
+}
+
+async function reset(charges: readonly Charge[], engine: Engine): Promise<void> {
+  const counted = charges.flatMap(({ items, answers }) =>
+    items.map((item, index) => ({ ...item, key: (answers[index] as StoreAnswer).key })),
+  );
+  // Other requests still hold their slots.
+  const own = counted.filter((item) => item.key !== 'global' && !isSlot(item));
+  await engine.change('reset', own);
 }
 
 /** `undefined` if the end of the response changes nothing. */
 export function finisherOf(charges: readonly Charge[]): Verdict['finish'] {
-  const open = charges.filter(({ items }) => items.some((item) => isSlot(item) || (item as RuleItem).chargeOn));
-  if (open.length === 0) return undefined;
+  if (!charges.some(awaitsResponse)) return undefined;
   return (status) => {
-    for (const charge of open) void charge.settle((item) => (isCharged(item as RuleItem, status) ? item.cost : 0));
+    for (const charge of charges.filter(awaitsResponse)) {
+      inBackground(() => charge.settle((item) => (isCharged(item as RuleItem, status) ? item.cost : 0)));
+    }
   };
+}
+
+function awaitsResponse({ items }: Charge): boolean {
+  return items.some((item) => isSlot(item) || (item as RuleItem).chargeOn !== undefined);
 }
 
 function isCharged({ chargeOn }: RuleItem, status: number | undefined): boolean {

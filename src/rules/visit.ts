@@ -16,13 +16,19 @@ export interface Directory {
   readonly callersByKey: ReadonlyMap<string, Caller>;
 }
 
+/** One reading of where a request is going. */
+export interface Place {
+  readonly host: string;
+  readonly segments: Segments;
+}
+
 /** A request, with the facts about it that rules ask for, each worked out once and only if asked. */
 export class Visit<Native = unknown> {
   readonly request: RequestView<Native>;
   /** Set beforehand, where a rule needs them, since verifying takes time. */
   claims: Claims | undefined = undefined;
   private readonly directory: Directory;
-  private knownPaths: Segments[] | undefined = undefined;
+  private knownPlaces: Place[] | undefined = undefined;
   private knownQuery: URLSearchParams | undefined = undefined;
   private knownAddress: Address | undefined = undefined;
 
@@ -31,9 +37,17 @@ export class Visit<Native = unknown> {
     this.directory = directory;
   }
 
-  get paths(): Segments[] {
-    this.knownPaths ??= readPath(this.request.target);
-    return this.knownPaths;
+  /** Every reading, with the one that a proxy should take first. */
+  get places(): readonly Place[] {
+    if (this.knownPlaces === undefined) {
+      const { host, request } = this;
+      const paths = readPath(request.target);
+      const at = (host: string): Place[] => paths.map((segments) => ({ host, segments }));
+      // A host in the target overrides the Host header, but most frameworks read the header all the same.
+      const named = request.header('host') ?? host;
+      this.knownPlaces = named === host ? at(host) : [...at(host), ...at(named)];
+    }
+    return this.knownPlaces;
   }
 
   get query(): URLSearchParams {
@@ -53,7 +67,7 @@ export class Visit<Native = unknown> {
   /** The key for counting by address. */
   get addressKey(): string {
     const { address } = this;
-    if (address !== undefined) return `ip:${address.text}`;
+    if (address !== undefined) return address.key;
     throw new OptionError(
       'This request has no client address to count by: set trustedProxies to say which header holds it, or set key',
     );

@@ -1,7 +1,7 @@
 // The kinds of value in a policy. Each takes the ways in which people type it, since YAML gives it as text.
 import { z } from 'zod';
 import { readDuration } from '../../base/duration.js';
-import { invalid, OptionError } from '../../base/errors.js';
+import { invalid, OptionError, show } from '../../base/errors.js';
 import { isRecord } from '../../base/options.js';
 import { suggest } from '../../base/suggest.js';
 
@@ -48,24 +48,33 @@ export function readBy<Schema extends z.ZodType>(
   });
 }
 
-/** The option that words a schema's errors as "is VALUE: FIX". */
-export function fix(advice: string): { error: (issue: { input?: unknown }) => string } {
-  return { error: ({ input }) => invalid('', input, advice).message };
-}
+/** Makes the option that words a schema's errors. */
+type Wording = (advice: string) => { error: (issue: { input?: unknown }) => string };
 
-export function mapping<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+/** "is VALUE: FIX". */
+export const fix: Wording = (advice) => ({ error: ({ input }) => invalid('', input, advice).message });
+
+/** The same, where text in the wrong place is likely to be a credential. */
+export const discreetFix: Wording = (advice) => ({
+  error: ({ input }) => ` is ${typeof input === 'string' ? 'text' : show(input)}: ${advice}`,
+});
+
+export function mapping<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  wording: Wording = fix,
+): z.ZodObject<Shape, z.core.$strict> {
   const fields = Object.keys(shape);
   return z.strictObject(shape, {
     // For unknown keys, the message is the known ones, from which each gets its suggestion.
     error: (issue) =>
       issue.code === 'unrecognized_keys'
         ? fields.join()
-        : fix(`use a mapping with any of ${fields.join(', ')}`).error(issue),
+        : wording(`use a mapping with any of ${fields.join(', ')}`).error(issue),
   });
 }
 
-export function named<Value extends z.ZodType>(value: Value): z.ZodRecord<z.ZodString, Value> {
-  return z.record(z.string(), value, fix('use a mapping by name'));
+export function named<Value extends z.ZodType>(value: Value, wording: Wording = fix): z.ZodRecord<z.ZodString, Value> {
+  return z.record(z.string(), value, wording('use a mapping by name'));
 }
 
 export function oneOrMany<Item extends z.ZodType>(item: Item, least = 1): z.ZodType<z.output<Item>[]> {

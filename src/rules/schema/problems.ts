@@ -15,13 +15,23 @@ export function problemAt(path: Path, rest: string): Problem {
   return { path, message: `${field.slice(1) || 'The policy'}${rest}` };
 }
 
-/** The first problem with each field. */
-export function problemsOf(error: z.ZodError): Problem[] {
+/** The first problem with each field of `input`. */
+export function problemsOf(error: z.ZodError, input: unknown): Problem[] {
   const problems = new Map<string, Problem>();
-  for (const problem of error.issues.flatMap((issue) => explain(issue, []))) {
-    if (!problems.has(problem.path.join())) problems.set(problem.path.join(), problem);
+  for (const [path, rest] of error.issues.flatMap((issue) => explain(issue, []))) {
+    if (!problems.has(path.join())) problems.set(path.join(), problemAt(asWritten(path, input), rest));
   }
   return [...problems.values()];
+}
+
+/** Drops the index where one value was given in place of a list. */
+function asWritten(path: Path, input: unknown): Path {
+  let value = input;
+  return path.filter((step) => {
+    if (typeof step === 'number' && !Array.isArray(value)) return false;
+    value = (value as Record<PropertyKey, unknown> | undefined)?.[step];
+    return true;
+  });
 }
 
 /** Throws all of the problems in one error. */
@@ -29,20 +39,18 @@ export function parseOptions<Schema extends z.ZodType>(schema: Schema, options: 
   const result = schema.safeParse(options);
   if (result.success) return result.data;
   throw new OptionError(
-    problemsOf(result.error)
+    problemsOf(result.error, options)
       .map(({ message }) => message)
       .join('\n'),
   );
 }
 
-function explain(issue: z.core.$ZodIssue, outer: Path): Problem[] {
+function explain(issue: z.core.$ZodIssue, outer: Path): [path: Path, rest: string][] {
   const path = [...outer, ...issue.path];
   if (issue.code === 'unrecognized_keys') {
-    return issue.keys.map((key) =>
-      problemAt([...path, key], ` is not a field here: ${suggest(key, issue.message.split(','))}`),
-    );
+    return issue.keys.map((key) => [[...path, key], ` is not a field here: ${suggest(key, issue.message.split(','))}`]);
   }
-  if (issue.code !== 'invalid_union') return [problemAt(path, issue.message)];
+  if (issue.code !== 'invalid_union') return [[path, issue.message]];
   // The form that was meant is the first whose outline fits, or else the last, which is the commonest.
   const fits = (issues: z.core.$ZodIssue[]): boolean =>
     issues.every(({ code, path }) => path.length > 0 || code === 'unrecognized_keys');

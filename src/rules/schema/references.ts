@@ -2,15 +2,19 @@ import { invalid, OptionError } from '../../base/errors.js';
 import { isRecord } from '../../base/options.js';
 import { suggest } from '../../base/suggest.js';
 import { parseRanges } from '../address.js';
+import { namesCaller } from '../keys.js';
 import type { Complain, Path } from './fields.js';
 import { limitsIn, recordsIn, textsIn } from './rule.js';
 
 type Fields = Record<string, unknown>;
 type PlacedRule = readonly [path: Path, rule: Fields];
 
+/** Each one searches every known name, which for thousands of mistakes would take minutes. */
+const MAX_SUGGESTIONS = 50;
+
 /** Checks that the names by which rules and settings refer to each other lead somewhere. */
 export function checkReferences(settings: Fields, rules: readonly PlacedRule[], complain: Complain): void {
-  const callers = Object.keys(isRecord(settings.callers) ? settings.callers : {});
+  const callers = isRecord(settings.callers) ? settings.callers : {};
   const seen = new Set<unknown>();
   for (const [path, rule] of rules) {
     if (typeof rule.name === 'string' && seen.has(rule.name)) {
@@ -19,15 +23,17 @@ export function checkReferences(settings: Fields, rules: readonly PlacedRule[], 
     seen.add(rule.name);
     checkSources(settings, rule, (inner, error) => complain([...path, ...inner], error));
     textsIn(rule.exempt).forEach((entry, index) => {
-      if (parseRanges(entry) !== undefined || callers.includes(entry)) return;
-      complain(
-        [...path, 'exempt', index],
-        invalid('', entry, 'use an address, a range such as 10.0.0.0/8, or a name from callers'),
-      );
+      const isCaller = Object.hasOwn(callers, entry);
+      if (isCaller !== (parseRanges(entry) !== undefined)) return;
+      const advice = isCaller
+        ? 'that means both a caller and addresses; rename the caller'
+        : 'use an address, a range such as 10.0.0.0/8, or a name from callers';
+      complain([...path, 'exempt', index], invalid('', entry, advice));
     });
   }
-  checkCallers(
-    settings.callers,
+  checkApiKeys(callers, complain);
+  checkPlans(
+    callers,
     rules.map(([, rule]) => rule),
     complain,
   );
@@ -38,18 +44,15 @@ function checkSources({ callers, jwt }: Fields, rule: Fields, complain: Complain
   if (typeof rule.tier === 'string' && jwt === undefined) complain(['tier'], needsJwt);
   for (const { key, keyPath } of limitsIn(rule)) {
     if (jwt === undefined && key.some((part) => part.startsWith('jwt:'))) complain(keyPath, needsJwt);
-    if (callers === undefined && key.includes('caller')) {
+    if (callers === undefined && namesCaller(key)) {
       complain(keyPath, invalid('', 'caller', 'there are no callers; add them, or count by header:X-API-Key'));
     }
   }
 }
 
-function checkCallers(callers: unknown, rules: readonly Fields[], complain: Complain): void {
-  const tiers = [...new Set(rules.flatMap((rule) => recordsIn(rule.tiers).map(([name]) => name)))];
-  const byCaller = rules.filter((rule) => textsIn(rule.key).some((part) => part.toLowerCase() === 'caller'));
-  const limitNames = [...new Set(byCaller.flatMap(limitsIn).map(({ name }) => name))];
+function checkApiKeys(callers: Fields, complain: Complain): void {
   const owners = new Map<string, string>();
-  for (const [name, { apiKeys, tier, limits }] of recordsIn(callers)) {
+  for (const [name, { apiKeys }] of recordsIn(callers)) {
     textsIn(apiKeys).forEach((apiKey, index) => {
       const owner = owners.get(apiKey) ?? name;
       owners.set(apiKey, owner);
@@ -59,19 +62,27 @@ function checkCallers(callers: unknown, rules: readonly Fields[], complain: Comp
         new OptionError(` is also a key of ${owner}: give each caller its own`),
       );
     });
-    if (typeof tier === 'string' && !tiers.includes(tier)) {
-      complain(
-        ['callers', name, 'tier'],
-        invalid('', tier, tiers.length > 0 ? suggest(tier, tiers) : 'no rule has tiers'),
-      );
+  }
+}
+
+/** Checks the tiers and limits that callers name. */
+function checkPlans(callers: Fields, rules: readonly Fields[], complain: Complain): void {
+  const tiers = new Set(rules.flatMap((rule) => recordsIn(rule.tiers).map(([name]) => name)));
+  const limitNames = new Set(rules.flatMap(limitsIn).flatMap(({ name, key }) => (namesCaller(key) ? [name] : [])));
+  let suggestions = 0;
+  const advise = (word: string, known: ReadonlySet<string>, otherwise: string): string =>
+    known.size > 0 && suggestions++ < MAX_SUGGESTIONS ? suggest(word, [...known]) : otherwise;
+
+  for (const [name, { tier, limits }] of recordsIn(callers)) {
+    if (typeof tier === 'string' && !tiers.has(tier)) {
+      complain(['callers', name, 'tier'], invalid('', tier, advise(tier, tiers, "add it to a rule's tiers")));
     }
-    for (const [limit] of recordsIn(limits)) {
-      if (limitNames.includes(limit)) continue;
-      const advice = limitNames.length > 0 ? suggest(limit, limitNames) : 'give a rule key: caller';
-      complain(
-        ['callers', name, 'limits', limit],
-        new OptionError(` is no limit of a rule keyed by caller: ${advice}`),
-      );
+    for (const [limit, { key }] of recordsIn(limits)) {
+      const path = ['callers', name, 'limits', limit];
+      if (key !== undefined) complain([...path, 'key'], new OptionError(" is the rule's to choose: remove it"));
+      if (limitNames.has(limit)) continue;
+      const advice = advise(limit, limitNames, 'add it to a rule with key: caller');
+      complain(path, new OptionError(` is no limit that is keyed by caller: ${advice}`));
     }
   }
 }

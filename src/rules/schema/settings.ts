@@ -3,20 +3,36 @@ import { invalid, OptionError } from '../../base/errors.js';
 import { readAnchor } from '../../limiter/calendar.js';
 import { HEADER_STYLES, readHeaderStyles } from '../../signals/response-headers.js';
 import { readRanges } from '../address.js';
-import { readPublicKey } from '../jwt.js';
-import { choice, crossChecked, fix, mapping, named, oneOrMany, readBy, secret, text, wholeNumber } from './fields.js';
+import { readHttpUrl } from '../http-url.js';
+import { JWT_ALGORITHMS, readPublicKey } from '../jwt.js';
+import {
+  choice,
+  crossChecked,
+  discreetFix,
+  fix,
+  mapping,
+  named,
+  oneOrMany,
+  readBy,
+  secret,
+  text,
+  wholeNumber,
+} from './fields.js';
 import { limits } from './limit.js';
 import { headerName } from './match.js';
 
-const proxyRange = readBy(text, (field, range) => {
-  if (readRanges(field, range).some(([, bits]) => bits === 0)) {
-    throw invalid(
-      field,
-      range,
-      "that would let anyone choose their address; list your proxies' ranges, or use { hops: 1 }",
-    );
-  }
-});
+const proxyRange = readBy(
+  z.string(fix('use ranges such as 10.0.0.0/8, private, or { hops: 1 }')).trim(),
+  (field, range) => {
+    if (readRanges(field, range).some(([, bits]) => bits === 0)) {
+      throw invalid(
+        field,
+        range,
+        "that would let anyone choose their address; list your proxies' ranges, or use { hops: 1 }",
+      );
+    }
+  },
+);
 
 const proxyChain = crossChecked(
   mapping({
@@ -40,31 +56,38 @@ const origin = readBy(text.toLowerCase(), (field, value) => {
 }).transform((value) => value.replace(/\/$/, ''));
 
 const jwt = crossChecked(
-  mapping({
-    secret: secret.optional().describe('The shared secret, for HMAC.'),
-    publicKey: readBy(secret, readPublicKey).optional().describe('A public key, as PEM.'),
-    jwksUrl: z
-      .url({ protocol: /^https?$/, ...fix('use an https URL') })
-      .optional()
-      .describe('Where the key set is.'),
-    issuer: oneOrMany(text).optional(),
-    audience: oneOrMany(text).optional(),
-    algorithms: oneOrMany(text).optional().describe('Default: all that suit the key.'),
-  }),
+  mapping(
+    {
+      secret: secret.optional().describe('The shared secret, for HMAC.'),
+      publicKey: readBy(secret, readPublicKey).optional().describe('A public key, as PEM.'),
+      jwksUrl: readBy(text, (field, url) => readHttpUrl(field, url, 'https://login.example.com/jwks.json'))
+        .optional()
+        .describe('Where the key set is.'),
+      issuer: oneOrMany(text).optional(),
+      audience: oneOrMany(text).optional(),
+      algorithms: oneOrMany(choice(JWT_ALGORITHMS)).optional().describe('Default: all that suit the key.'),
+    },
+    discreetFix,
+  ),
   (config, complain) => {
     const given = ['secret', 'publicKey', 'jwksUrl'].filter((field) => config[field] !== undefined);
     if (given.length !== 1) complain([], new OptionError(' needs one key: give secret, publicKey or jwksUrl'));
   },
 );
 
-const caller = mapping({
-  apiKeys: oneOrMany(secret).describe('Sent as X-API-Key, or as a bearer key.'),
-  tier: text.optional(),
-  limits: limits.optional().describe('In place of the limits of the same names, in rules keyed by caller.'),
-  anchor: readBy(text, (field, date) => readAnchor(field, date, 'UTC'))
-    .optional()
-    .describe("A date on which this caller's quotas start a cycle."),
-});
+const apiKey = secret.regex(/^[ -~]*$/, ' has a character that no request would match: use printable ASCII');
+
+const caller = mapping(
+  {
+    apiKeys: oneOrMany(apiKey).describe('Sent as X-API-Key, or as a bearer key.'),
+    tier: text.optional(),
+    limits: limits.optional().describe('In place of the limits of the same names, where those are keyed by caller.'),
+    anchor: readBy(text, (field, date) => readAnchor(field, date, 'UTC'))
+      .optional()
+      .describe("A date on which this caller's quotas start a cycle."),
+  },
+  discreetFix,
+);
 
 export const addressFields = {
   trustedProxies: trustedProxies
@@ -84,7 +107,7 @@ export const settingsFields = {
     .optional()
     .describe('The origins whose pages may read a refusal.'),
   jwt: jwt.optional().describe('How to verify the bearer tokens that jwt: keys come from.'),
-  callers: named(caller).optional().describe('Who is known, by name.'),
+  callers: named(caller, discreetFix).optional().describe('Who is known, by name.'),
 };
 
 export type TrustedProxies = z.output<typeof trustedProxies>;

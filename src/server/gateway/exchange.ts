@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import { PassThrough } from 'node:stream';
 import type { Dispatcher } from 'undici';
@@ -10,7 +11,9 @@ const GATEWAY_TIMEOUT = errorResponse(504, 'gateway_timeout', 'The service took 
 const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE']);
 const CONNECTION_LOST = new Set<unknown>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE']);
 const TIMED_OUT = new Set<unknown>(['UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_CONNECT_TIMEOUT']);
+const BODILESS = new Set([204, 304]);
 const CLIENT_LEFT = new Error('The client left');
+const NO_BYTES = Buffer.alloc(0);
 
 export interface Upstream {
   readonly pool: Dispatcher;
@@ -22,7 +25,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private readonly upstream: Upstream;
   private readonly response: ServerResponse;
   private readonly ownHeaders: readonly string[];
-  private readonly options: Dispatcher.DispatchOptions;
+  private readonly options: Dispatcher.DispatchOptions & { body: PassThrough | null };
   private controller: Dispatcher.DispatchController | undefined = undefined;
   private mayRetry: boolean;
   private ended = false;
@@ -49,6 +52,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
     whenEnded(this.response, () => {
       if (!this.ended) this.controller?.abort(CLIENT_LEFT);
       this.ended = true;
+      // Undici leaves alone a body that it never began to send, which would stall the client's connection.
+      this.options.body?.destroy();
     });
     this.upstream.pool.dispatch(this.options, this);
   }
@@ -61,9 +66,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onResponseStart(_controller: unknown, status: number, headers: IncomingHttpHeaders): void {
     if (status < 200) return;
     this.response.writeHead(status, headersForClient(headers, this.ownHeaders));
-    // Node keeps headers back for the first chunk, which in an event stream may be long in coming.
-    if (headers['content-length'] === undefined)
-      setImmediate(() => this.ended || this.bodyStarted || this.response.flushHeaders());
+    // Undici would fail these for lacking the body that their Content-Length describes.
+    if (BODILESS.has(status)) this.onResponseEnd();
+    else if (headers['content-length'] === undefined) setImmediate(() => this.sendHeaders());
   }
 
   onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
@@ -92,6 +97,12 @@ export class Exchange implements Dispatcher.DispatchHandler {
     // Only a reset tells every client, even one that reads to the end of the connection, that the body is cut.
     if (response.headersSent) response.req.socket.resetAndDestroy();
     else sendRefusal(response, TIMED_OUT.has(error.code) ? GATEWAY_TIMEOUT : BAD_GATEWAY, this.ownHeaders);
+  }
+
+  /** Node keeps headers back for the first chunk, which in an event stream may be long in coming. */
+  private sendHeaders(): void {
+    // Not `flushHeaders`, which writes them as UTF-8 and so changes any that are not ASCII.
+    if (!this.ended && !this.bodyStarted) this.response.write(NO_BYTES);
   }
 }
 

@@ -1,4 +1,4 @@
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { Pool } from 'undici';
 import { NodeRequest, sendRefusal, whenEnded } from '../../adapters/node-http.js';
 import { RejectedError } from '../../base/errors.js';
@@ -7,12 +7,12 @@ import { readListen } from '../../policy/listen.js';
 import { type GatewayConfig, readUpstream } from '../../policy/schema.js';
 import { MatchIndex } from '../../rules/match-index.js';
 import { Matcher } from '../../rules/matcher.js';
-import { type Segments, splitTarget } from '../../rules/path.js';
+import { splitTarget } from '../../rules/path.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import type { Verdict } from '../../rules/verdict.js';
-import type { Visit } from '../../rules/visit.js';
+import type { Place, Visit } from '../../rules/visit.js';
 import { errorResponse, refusalFor } from '../../signals/refusal.js';
-import { drain, listen } from '../listener.js';
+import { Listener } from '../listener.js';
 import type { Log } from '../log.js';
 import { Exchange, type Upstream } from './exchange.js';
 import { headersForUpstream } from './headers.js';
@@ -32,7 +32,7 @@ export class Gateway {
   private readonly config: GatewayConfig;
   private readonly rules: RuleSet;
   private readonly log: Log;
-  private readonly server: Server;
+  private readonly listener: Listener;
   private readonly upstreams = new Map<string, Upstream>();
   private readonly routes: MatchIndex<Route>;
 
@@ -43,20 +43,21 @@ export class Gateway {
     this.routes = new MatchIndex(
       config.routes.map((route) => ({ matcher: new Matcher(route), upstream: this.upstreamAt(route.upstream) })),
     );
-    this.server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) =>
+    const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) =>
       this.handle(request, response, false),
     );
     // A client that asks first is refused before it has sent its body.
-    this.server.on('checkContinue', (request, response) => this.handle(request, response, true));
+    server.on('checkContinue', (request, response) => this.handle(request, response, true));
+    this.listener = new Listener(server);
   }
 
   /** Resolves to its URL. */
   listen(): Promise<string> {
-    return listen(this.server, readListen('gateway.listen', this.config.listen));
+    return this.listener.listen(readListen('gateway.listen', this.config.listen));
   }
 
   async close(): Promise<void> {
-    await drain(this.server);
+    await this.listener.drain();
     await Promise.all([...this.upstreams.values()].map(({ pool }) => pool.destroy()));
   }
 
@@ -95,19 +96,15 @@ export class Gateway {
   }
 
   private routeFor(visit: Visit): Route | undefined {
-    return this.routes.candidates(visit).find(({ matcher }) => matcher.matchesAt(visit, visit.paths[0] as Segments));
+    return this.routes.candidates(visit).find(({ matcher }) => matcher.matchesAt(visit, visit.places[0] as Place));
   }
 
   private fail(request: NodeRequest, response: ServerResponse, error: unknown): void {
     if (request.gone) return;
-    if (!(error instanceof RejectedError)) this.log.warn('internal', 'A request failed', { err: error });
+    const rejected = error instanceof RejectedError;
+    if (!rejected) this.log.warn('internal', 'A request failed', { err: error });
     if (response.headersSent) response.destroy();
-    else
-      sendRefusal(
-        response,
-        error instanceof RejectedError ? refusalFor(error.reason, error.retryAfterMs) : INTERNAL_ERROR,
-        [],
-      );
+    else sendRefusal(response, rejected ? refusalFor(error.reason, error.retryAfterMs) : INTERNAL_ERROR, []);
   }
 
   private upstreamAt(url: string): Upstream {

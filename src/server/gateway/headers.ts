@@ -32,13 +32,21 @@ export function headersForClient(headers: IncomingHttpHeaders, own: readonly str
   const isOwn = (name: string): boolean =>
     name.includes('ratelimit') && own.some((entry, index) => index % 2 === 0 && entry.toLowerCase() === name);
   const list = [...own];
-  copy(headers, list, (name) => NOT_FOR_CLIENT.has(name) || isOwn(name));
+  copy(headers, list, (name) => NOT_FOR_CLIENT.has(name) || isOwn(name) || name === 'content-length');
+  // Last, because Node garbles a Content-Disposition that follows it and is not ASCII.
+  if (headers['content-length'] !== undefined) list.push('content-length', headers['content-length']);
   return list;
 }
 
 function copy(headers: IncomingHttpHeaders, list: string[], isLeftOut: (name: string) => boolean): void {
   const { connection = 'keep-alive' } = headers;
-  const named = connection === 'keep-alive' ? undefined : `${connection}`.toLowerCase().split(/\s*,\s*/);
+  const named =
+    connection === 'keep-alive'
+      ? undefined
+      : `${connection}`
+          .toLowerCase()
+          .split(',')
+          .map((name) => name.trim());
   for (const name in headers) {
     if (isLeftOut(name) || named?.includes(name)) continue;
     const value = headers[name] as string | string[];

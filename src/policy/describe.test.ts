@@ -1,0 +1,47 @@
+import { expect, test } from 'vitest';
+import { describePolicy } from './describe.js';
+import { parsePolicy } from './read.js';
+
+test.each([
+  [
+    'limit: 60, per: 1m, burst: 10',
+    '60 per minute, in bursts of up to 10. A full bucket passes 70 in its first minute.',
+  ],
+  [
+    'algorithm: fixed-window, limit: 1000, per: 90s',
+    '1,000 per 90 seconds, in fixed windows. Up to 2,000 can pass across a boundary.',
+  ],
+  [
+    'algorithm: sliding-log, limit: 5, per: 15m, ban: 1h',
+    'At most 5 in any 15 minutes. Running out bans the key for 1 hour.',
+  ],
+  ['algorithm: sliding-counter, limit: 5, per: 1s', 'About 5 in any second'],
+  ['algorithm: leaky-bucket, limit: 5, per: 1s, queue: 2', '5 per second, evenly spaced, with up to 2 held back.'],
+  [
+    'algorithm: quota, limit: 5, per: month, timeZone: Asia/Tokyo, anchor: 2027-01-31',
+    '5 per calendar month (Asia/Tokyo), counted from 2027-01-31.',
+  ],
+  [
+    'algorithm: concurrent, limit: 5, maxWait: 2s',
+    'At most 5 at a time.\n  A request over the limit is held for up to 2 seconds.',
+  ],
+  ['limit: 0, per: 1s, dryRun: yes', 'Everything is refused.\n  Dry run: it refuses nothing.'],
+  [
+    'limit: Unlimited, per: 1s, cost: 2, chargeOn: 4XX',
+    'A request costs 2.\n  Only a response of 4xx is charged.\n  Counted, and never refused.',
+  ],
+  [
+    'limit: 1, per: 1s, key: [ip, "header:X-Key"], onMissingKey: deny, match: { method: post, except: /health }',
+    'Counts POST requests except requests for /health, by client address and by the header x-key.\n  A request with no such key gets 401.',
+  ],
+])('puts %s in plain words', (fields, words) => {
+  expect(describePolicy(parsePolicy(`rules: [{ name: r, ${fields} }]`, 'p.yaml', {}))).toContain(words);
+});
+
+test('shows no secret', () => {
+  const text = `
+    jwt: { secret: hunter2 }
+    callers: { acme: { apiKeys: hunter2 } }
+    rules: [{ name: r, limit: 1, per: 1s, match: { header: { X-Token: hunter2 } } }]`;
+  expect(describePolicy(parsePolicy(text, 'p.yaml', {}))).not.toContain('hunter2');
+});

@@ -1,0 +1,73 @@
+import { Composer, type CST, type Document, Lexer, type LineCounter, Parser, type YAMLError } from 'yaml';
+
+/** The parser needs some hundreds of bytes for each token, so a file's size alone does not bound its memory. */
+const MAX_TOKENS = 6_000_000;
+const MAX_DEPTH = 64;
+const MAX_STRAY_TOKENS = 50;
+
+/** What pasting leaves behind. The parser's errors for these name neither the cause nor its line. */
+const PASTE_MARKS: readonly (readonly [pattern: RegExp, message: string])[] = [
+  [/^```/m, 'This is a Markdown fence: remove it'],
+  [/(?<=^|[ :-])\u00a0/m, 'This is a no-break space: use a plain one'],
+];
+
+export interface SyntaxFault {
+  readonly offset: number;
+  readonly message: string;
+}
+
+const TOO_MANY_TOKENS: SyntaxFault = {
+  offset: 0,
+  message: `The file has more than ${MAX_TOKENS.toLocaleString('en')} YAML tokens`,
+};
+
+/** The one document in `text`, with every scalar as text, or else what is wrong with it. */
+export function parseYaml(text: string, lines: LineCounter): Document | SyntaxFault[] {
+  lines.addNewLine(0);
+  const tokens = hasTooManyTokens(text) ? TOO_MANY_TOKENS : readTokens(text, lines);
+  if (!Array.isArray(tokens)) return [tokens];
+  // Each field knows its own type, so YAML must not guess: an API key 0123 is no number, and a tier `no` no
+  // boolean. The library's own check for repeated keys takes quadratic time, so that is left to the caller.
+  const [first, second] = new Composer({ schema: 'failsafe', uniqueKeys: false }).compose(tokens, true, text.length);
+  const document = first as Document;
+  const errors = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
+  const faults = errors.map((error) => ({ offset: error.pos[0], message: explain(error, text) }));
+  if (second !== undefined) {
+    faults.push({ offset: second.range[0], message: 'A second YAML document starts here: a policy is one document' });
+  }
+  return faults.length === 0 ? document : [...findPasteMarks(text), ...faults];
+}
+
+function hasTooManyTokens(text: string): boolean {
+  let count = 0;
+  for (const _lexeme of new Lexer().lex(text)) if (++count > MAX_TOKENS) return true;
+  return false;
+}
+
+/** Drives the parser by hand, so as to stop as soon as the text is too deep, or plainly not YAML. */
+function readTokens(text: string, lines: LineCounter): CST.Token[] | SyntaxFault {
+  const parser = new Parser(lines.addNewLine);
+  const tokens: CST.Token[] = [];
+  for (const lexeme of new Lexer().lex(text)) {
+    for (const token of parser.next(lexeme)) tokens.push(token);
+    // Its stack also holds the document and the scalar in hand.
+    if (parser.stack.length > MAX_DEPTH + 2) {
+      return { offset: parser.offset, message: `This is nested more than ${MAX_DEPTH} deep` };
+    }
+    if (tokens.length > MAX_STRAY_TOKENS && tokens.at(-1)?.type === 'error') break;
+  }
+  return [...tokens, ...parser.end()];
+}
+
+function findPasteMarks(text: string): SyntaxFault[] {
+  return PASTE_MARKS.map(([pattern, message]) => ({ offset: text.search(pattern), message })).filter(
+    ({ offset }) => offset >= 0,
+  );
+}
+
+/** The library's own words for a tag would repeat it, and it may be a credential that starts with `!`. */
+function explain({ code, message, pos }: YAMLError, text: string): string {
+  if (code === 'TAG_RESOLVE_FAILED') return 'A policy has no tags: put text that starts with ! in quotes';
+  if (text.startsWith('${', pos[0] - 1)) return 'Inside [ ] or { }, a variable needs quotes: "${NAME}"';
+  return message;
+}
