@@ -1,0 +1,4 @@
+import { gatewayFront } from './fronts.js';
+import { enforcesPolicies } from './suite/index.js';
+
+enforcesPolicies(gatewayFront);

@@ -1,0 +1,6 @@
+import { nodeFront } from './fronts.js';
+import { takesCode } from './suite/code.js';
+import { enforcesPolicies } from './suite/index.js';
+
+enforcesPolicies(nodeFront);
+takesCode(nodeFront);

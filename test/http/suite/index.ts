@@ -1,0 +1,15 @@
+import { describe } from 'vitest';
+import { addresses } from './addresses.js';
+import { charging } from './charging.js';
+import { holding } from './holding.js';
+import { keys } from './keys.js';
+import { matching } from './matching.js';
+import { plans } from './plans.js';
+import { responses } from './responses.js';
+import { tokens } from './tokens.js';
+
+/** What a policy does, whichever front enforces it. A new adapter adds a front and calls this. */
+export function enforcesPolicies(front) {
+  const parts = { addresses, matching, keys, tokens, plans, charging, holding, responses };
+  for (const [name, part] of Object.entries(parts)) describe(name, () => part(front));
+}

@@ -1,0 +1,96 @@
+import { expect, test } from 'vitest';
+import { rule, startSite, times, withHeaders } from '../site.js';
+
+const LOGINS = [
+  ...['/login', '/login/', '/LOGIN', '//login', '/%6cogin', '/%4Cogin', '/login?x=1', '/login#top', '/login;v=1'],
+  ...['/./login', '/x/../login', '/x/%2e%2E/login', '/../login', '/x/..;/login', '/x\\..\\login', '/x%2f..%2flogin'],
+  // `new URL(request.url, base)` takes the first segment of these for a host.
+  ...['//x/login', '/\\x/login'],
+];
+
+export function matching(front) {
+  const closedTo = (match) => startSite(front, { rules: [rule({ limit: 0, match })] });
+
+  test('counts every spelling of a path on one counter, and passes each on as it was sent', async () => {
+    const site = await startSite(front, { rules: [rule({ limit: LOGINS.length, match: { path: '/login' } })] });
+    expect(await site.statuses(...LOGINS)).toEqual(LOGINS.map(() => 200));
+    expect(site.served).toEqual(LOGINS);
+    expect(await site.statuses(...LOGINS, 'http://test/login')).toEqual([...LOGINS.map(() => 429), 429]);
+    expect(await site.statuses('/', '/logins', '/login/x', '/x/login', '/?/login')).toEqual([200, 200, 200, 200, 200]);
+  });
+
+  test('counts HEAD under a rule on GET, and a 404, once each', async () => {
+    const site = await startSite(front, { rules: [rule({ limit: 3, match: { method: 'get' } })] });
+    const requests = [
+      { method: 'HEAD' },
+      withHeaders({ 'X-Status': 404 }),
+      { method: 'POST' },
+      {},
+      {},
+      { method: 'HEAD' },
+    ];
+    expect(await site.statuses(...requests)).toEqual([200, 404, 200, 200, 429, 429]);
+  });
+
+  test('matches hosts whatever their case, port or final dot', async () => {
+    const site = await closedTo({ host: '*.example.com' });
+    const hosts = [
+      'api.example.com',
+      'API.Example.com:8080',
+      'api.example.com.',
+      'example.com',
+      'api.example.com.test',
+    ];
+    expect(await site.statuses(...hosts.map((host) => withHeaders({ host })))).toEqual([429, 429, 429, 200, 200]);
+  });
+
+  test('matches either host where the target and the Host header disagree', async () => {
+    const site = await closedTo({ host: 'api.test' });
+    const naming = (inTarget, host) => withHeaders({ host }, { path: `http://${inTarget}/` });
+    const requests = [naming('api.test', 'other.test'), naming('other.test', 'api.test'), naming('a.test', 'b.test')];
+    expect(await site.statuses(...requests)).toEqual([429, 429, 200]);
+  });
+
+  test('needs every condition to hold', async () => {
+    const site = await closedTo({ path: ['/a', '/b/*'], header: { 'User-Agent': ['*bot*', 'curl/*'] } });
+    const as = (agent, path) => withHeaders({ 'user-agent': agent }, { path });
+    expect(
+      await site.statuses(as('a robot', '/a'), as('curl/8', '/b/1'), as('curl/8', '/b'), as('Firefox', '/a'), '/a'),
+    ).toEqual([429, 429, 200, 200, 200]);
+  });
+
+  test('leaves out exceptions, but not a path that only looks like one', async () => {
+    const site = await closedTo({ path: '/api/**', except: ['/api/public/**', { method: 'DELETE' }] });
+    expect(await site.statuses('/api/public/a', { path: '/api/a', method: 'DELETE' })).toEqual([200, 200]);
+    expect(await site.statuses('/api', '/api/public/../a', '/api/a/../public/b', '/api/public%2fa')).toEqual([
+      429, 429, 429, 429,
+    ]);
+  });
+
+  test('charges all matching rules or none', async () => {
+    const rules = [rule({ name: 'group', limit: 10 }), rule({ name: 'route', limit: 3, match: { path: '/route' } })];
+    const site = await startSite(front, { rules });
+    expect(await site.statuses(...times(5, '/route'))).toEqual([200, 200, 200, 429, 429]);
+    expect((await site.call()).headers['x-ratelimit-remaining']).toBe('6');
+  });
+
+  test('keeps the counters of rules apart, however their names and keys are spelled', async () => {
+    const one = { limit: 1, per: '1h' };
+    const named = [
+      ['a', 'b/c'],
+      ['a/b', 'c'],
+      ['a:b', 'c'],
+      ['a%002fb', 'c'],
+      ['A', 'b/c'],
+      ['a/callers', 'c'],
+    ];
+    const rules = named.map(([name, limit], index) => ({
+      name,
+      match: { path: `/${index}` },
+      limits: { [limit]: one },
+    }));
+    const site = await startSite(front, { rules });
+    const paths = rules.map(({ match }) => match.path);
+    expect(await site.statuses(...paths, ...paths)).toEqual([...paths.map(() => 200), ...paths.map(() => 429)]);
+  });
+}
