@@ -1,7 +1,9 @@
+import { express } from './express.js';
 import { describeMachine } from './lib/harness.js';
 import * as memory from './memory.js';
+import * as stores from './stores.js';
 
-const suites = { ...memory };
+const suites = { ...memory, express, ...stores };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites);
 const unknown = chosen.find((name) => !(name in suites));
 if (unknown !== undefined) throw new Error(`No suite ${unknown}: use any of ${Object.keys(suites).join(', ')}`);

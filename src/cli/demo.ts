@@ -2,7 +2,7 @@ import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { readDuration } from '../base/duration.js';
-import { readListen } from '../policy/listen.js';
+import { readListen } from '../base/listen.js';
 import { readPolicyFile } from '../policy/read.js';
 import type { GatewayConfig } from '../policy/schema.js';
 import { Listener } from '../server/listener.js';

@@ -1,5 +1,5 @@
 import { invalid, OptionError } from '../base/errors.js';
-import { readListen } from '../policy/listen.js';
+import { readListen } from '../base/listen.js';
 import { PolicyError } from '../policy/policy-error.js';
 import { readPolicyFile } from '../policy/read.js';
 import { type GatewayConfig, type PolicyFile, policyFile, readUpstream } from '../policy/schema.js';

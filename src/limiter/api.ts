@@ -1,7 +1,7 @@
 import type { ClockOption } from '../base/clock.js';
 import type { Duration } from '../base/duration.js';
 import type { Listenable } from '../base/events.js';
-import type { Store } from '../stores/store.js';
+import type { FailureMode, Store } from '../stores/store.js';
 import type { Decision } from './decision.js';
 import type { LimitOptions } from './limit-options.js';
 
@@ -14,11 +14,24 @@ export interface LimiterSettings<InStore extends Store = Store> {
   clock?: ClockOption;
   /** The most calls that may wait at once. Default 100,000. */
   maxWaiting?: number;
+  /** While a shared store is away: enforce this instance's share (`local`, the default), `allow` all or `deny` all. */
+  onStoreFailure?: FailureMode;
 }
 
 /** One limit, which is then named `default`, or several by name. */
 export type LimiterOptions<Name extends string, InStore extends Store = Store> = LimiterSettings<InStore> &
-  ((LimitOptions & { limits?: never }) | { limits: Record<Name, LimitOptions> });
+  (
+    | (LimitOptions & {
+        limits?: never;
+        /** What `local` enforces in place of this instance's share. */
+        fallback?: LimitOptions;
+      })
+    | {
+        limits: Record<Name, LimitOptions>;
+        /** What `local` enforces in place of this instance's share, for the limits that it names. */
+        fallback?: Partial<Record<NoInfer<Name>, LimitOptions>>;
+      }
+  );
 
 /** One key for every limit, or one per limit. A key has at most 4,096 characters. */
 export type Keys<Name extends string> = string | Readonly<Partial<Record<Name, string>>>;

@@ -46,6 +46,11 @@ export class Engine implements Books {
     });
   }
 
+  /** A charge that holds no slot and will not be corrected, so that the answers are all there is to it. */
+  take(items: readonly Item[]): Eventually<StoreAnswer[]> {
+    return this.run({ kind: 'charge', items, mayBan: true, slot: 0 });
+  }
+
   /** Throws if the store cannot honour the limit. */
   adopt(limit: Limit): void {
     this.store.adopt?.(limit, this.givenClock);
@@ -75,6 +80,7 @@ export class Engine implements Books {
   private run(asked: Operation): Eventually<StoreAnswer[]> {
     for (const { limit } of asked.items) {
       if (limit.algorithm === 'quota') updateCalendar(limit as NamedLimit, this.clock);
+      if (limit.fallback !== undefined) updateCalendar(limit.fallback as NamedLimit, this.clock);
     }
     return this.store.run(asked, this.givenClock);
   }

@@ -1,46 +1,54 @@
 import { invalid } from '../base/errors.js';
 import { checkFields, isRecord } from '../base/options.js';
-import type { Item } from '../stores/store.js';
+import type { FailureMode, Item } from '../stores/store.js';
 import { createLimit, type NamedLimit } from './limit.js';
 import { readLimit } from './limit-options.js';
 
 export const MAX_KEY_LENGTH = 4096;
 export const DEFAULT_NAME = 'default';
 
+/** What a limiter does while its shared store is away. */
+export interface OutagePlan {
+  readonly mode: FailureMode;
+  /** As the user gave it. */
+  readonly fallback: unknown;
+}
+
 /** A limiter's limits, and the reading of a call's keys, costs and limits against them. */
 export class LimitSet {
   readonly limits: readonly NamedLimit[];
   readonly names: readonly string[];
   private readonly path: readonly string[];
+  private readonly onFailure: FailureMode;
+  private readonly fallbacks = new Map<string, NamedLimit>();
   /** Callers mostly pass the same few plans. The copy shows whether one has been edited since. */
   private readonly known = new WeakMap<object, { limit: NamedLimit; copy: Record<string, unknown> }>();
 
-  constructor(path: readonly string[], limits: unknown, prefix: (name: string) => string) {
+  constructor(path: readonly string[], limits: unknown, prefix: (name: string) => string, outage: OutagePlan) {
     if (!isRecord(limits) || Object.keys(limits).length === 0) {
       throw invalid('limits', limits, "name at least one, as in { requests: { limit: 60, per: '1m' } }");
     }
     this.path = path;
     this.names = Object.keys(limits);
-    this.limits = this.names.map((name) => createLimit(path, name, readLimit(limits[name], prefix(name))));
+    this.onFailure = outage.mode;
+    for (const [name, options] of outage.fallback === undefined ? [] : this.byName('fallback', outage.fallback)) {
+      this.fallbacks.set(
+        name,
+        createLimit(path, name, readLimit(options, `fallback.${prefix(name).replace('limits.', '')}`)),
+      );
+    }
+    this.limits = this.names.map((name) => this.create(name, limits[name], prefix(name)));
   }
 
   /** The limits of a call that brings its own, or else the limiter's. */
   forCall(limits: unknown): readonly NamedLimit[] {
     if (limits === undefined) return this.limits;
-    if (isRecord(limits) && 'limit' in limits && this.names[0] === DEFAULT_NAME)
-      return [this.resolve(DEFAULT_NAME, limits)];
-    checkFields('limits', limits, this.names);
-    const given = limits as Record<string, unknown>;
-    const resolved: NamedLimit[] = [];
-    for (const name of this.names) {
-      if (own(given, name) !== undefined) resolved.push(this.resolve(name, given[name]));
-    }
-    if (resolved.length === 0) throw invalid('limits', limits, `name at least one of ${this.names.join(', ')}`);
-    return resolved;
+    return this.byName('limits', limits).map(([name, options]) => this.resolve(name, options));
   }
 
   /** One item per limit. Every limit needs a key. */
   items(limits: readonly NamedLimit[], keys: unknown, costs: unknown): Item[] {
+    if (costs === undefined && isKey(keys)) return limits.map((limit) => ({ limit, key: keys, cost: 1 }));
     if (isRecord(keys)) checkFields('key', keys, this.names);
     const costOf = readCosts(costs, this.names);
     return limits.map((limit) => ({
@@ -56,10 +64,33 @@ export class LimitSet {
     return this.items(named.length > 0 ? named : limits, keys, 0);
   }
 
+  /** Some of the limits by name, or the only one by itself. */
+  private byName(field: string, limits: unknown): [name: string, options: unknown][] {
+    if (isRecord(limits) && 'limit' in limits && this.names[0] === DEFAULT_NAME) return [[DEFAULT_NAME, limits]];
+    checkFields(field, limits, this.names);
+    const given = limits as Record<string, unknown>;
+    const named = this.names.filter((name) => own(given, name) !== undefined);
+    if (named.length === 0) throw invalid(field, limits, `name at least one of ${this.names.join(', ')}`);
+    return named.map((name) => [name, given[name]]);
+  }
+
+  private create(name: string, options: unknown, prefix: string): NamedLimit {
+    const settings = readLimit(options, prefix);
+    const fallback = this.fallbacks.get(name);
+    if (fallback !== undefined && (fallback.algorithm === 'concurrent') !== (settings.algorithm === 'concurrent')) {
+      throw invalid(
+        `The algorithm of the fallback for ${name}`,
+        fallback.algorithm,
+        'use concurrent for both or for neither',
+      );
+    }
+    return createLimit(this.path, name, settings, { onFailure: this.onFailure, fallback });
+  }
+
   private resolve(name: string, options: unknown): NamedLimit {
     const known = isRecord(options) ? this.known.get(options) : undefined;
     if (known?.limit.name === name && sameFields(known.copy, options as Record<string, unknown>)) return known.limit;
-    const limit = createLimit(this.path, name, readLimit(options, `limits.${name}.`));
+    const limit = this.create(name, options, `limits.${name}.`);
     this.known.set(options as object, { limit, copy: { ...(options as object) } });
     return limit;
   }

@@ -20,14 +20,10 @@ export function createLimit(
   path: readonly string[],
   name: string,
   settings: LimitSettings,
-  handling: Handling | boolean = {},
+  handling: Handling = {},
 ): NamedLimit {
   const { algorithm, limit, per, burst, queue, ban, maxHold, period } = settings;
-  const {
-    capped = true,
-    onFailure = 'local',
-    fallback,
-  } = typeof handling === 'boolean' ? ({ capped: handling } as Handling) : handling;
+  const { capped = true, onFailure = 'local', fallback } = handling;
   const scope = [...path, name].map(escapeName).join('/');
   const isLeaky = algorithm === 'leaky-bucket';
   const capacity = limit === 0 || limit === Infinity ? limit : isLeaky ? queue + 1 : burst;

@@ -18,6 +18,7 @@ type TakeOptions = Api.TakeOptions<string>;
 type WaitOptions = Api.WaitOptions<string>;
 type Events = Api.LimiterEvents<string>;
 
+const NO_OPTIONS: TakeOptions = {};
 const TAKE_FIELDS = ['cost', 'limits'];
 const WAIT_FIELDS = [...TAKE_FIELDS, 'maxWait', 'signal', 'caller', 'weight'];
 
@@ -159,9 +160,11 @@ export class KeyedLimiter implements Api.SyncLimiter {
     return cost < 0 || this.events.heard || !isKey(key) ? undefined : this.direct?.take(key, cost);
   }
 
-  private takeInEngine(key: Keys, options: TakeOptions = {}): Eventually<Decision> {
+  private takeInEngine(key: Keys, options: TakeOptions = NO_OPTIONS): Eventually<Decision> {
     const items = refuseSlots('take', this.items(key, options, TAKE_FIELDS));
-    return andThen(this.engine.charge(items, true), ({ decision }) => this.announce(key, decision));
+    return andThen(this.engine.take(items), (answers) =>
+      this.announce(key, combine(items, answers, findDeciding(items, answers))),
+    );
   }
 
   private items(key: Keys, options: TakeOptions, fields: readonly string[]): Item[] {
@@ -174,7 +177,7 @@ export class KeyedLimiter implements Api.SyncLimiter {
 
   private limitsOf(options: TakeOptions, fields: readonly string[]): LimitSet['limits'] {
     if (this.closed) throw new RejectedError('closed');
-    checkFields('options', options, fields);
+    if (options !== NO_OPTIONS) checkFields('options', options, fields);
     return this.set.forCall(options.limits);
   }
 

@@ -5,26 +5,44 @@ import { type LimitConfig, type LimitsConfig, limitOptionsOf } from '../rules/sc
 import type { Match } from '../rules/schema/match.js';
 import type { RuleConfig } from '../rules/schema/rule.js';
 import type { PolicyFile } from './schema.js';
+import { kindOf, type StoreConfig } from './store-schema.js';
 
+const WITHOUT_STORE = {
+  local: 'each instance enforces its share',
+  allow: 'it lets requests by',
+  deny: 'it answers 503',
+};
 const MISSING_KEY = { address: 'is counted by its address', deny: 'gets 401', skip: 'is not counted' };
 
 /** What a policy does, in plain words. It shows no secret. */
 export function describePolicy(policy: PolicyFile): string {
   const { rules, callers = {}, trustedProxies, gateway } = policy;
   const general = [
-    'Usage is kept in this process.',
+    describeStore(policy.store),
     [trustedProxies ?? []].flat().length === 0
       ? "No proxy is trusted: a client's address is that of its connection."
       : "A client's address is the one that the trusted proxies report.",
     ...(Object.keys(callers).length > 0 ? [`Known callers: ${number(Object.keys(callers).length)}.`] : []),
   ];
   const routes = gateway?.routes.map((route) => `  Sends ${describeMatch(route)} to ${route.upstream}.`);
-  return [general, ...rules.map(describeRule), ...(routes ? [[`Gateway on ${gateway?.listen}`, ...routes]] : [])]
+  return [
+    general,
+    ...rules.map((rule) => describeRule(rule, kindOf(policy.store) === 'Redis')),
+    ...(routes ? [[`Gateway on ${gateway?.listen}`, ...routes]] : []),
+  ]
     .map((lines) => lines.join('\n'))
     .join('\n\n');
 }
 
-function describeRule(rule: RuleConfig): string[] {
+function describeStore(store: StoreConfig = {}): string {
+  const kind = kindOf(store);
+  if (kind === 'gossip') return 'Usage is exchanged with peers, so a limit may be overshot between two exchanges.';
+  if (kind === 'Redis')
+    return `Usage is shared in Redis${store.mode === 'lease' ? ', and spent here from leases' : ''}.`;
+  return `Usage is kept in this process${(store.instances ?? 1) > 1 ? `, which enforces 1/${store.instances} of each limit` : ''}.`;
+}
+
+function describeRule(rule: RuleConfig, inRedis: boolean): string[] {
   const { name, match = {}, onMissingKey = 'address', exempt = [], tiers, limits, maxWait } = rule;
   const key = Array.isArray(rule.key) ? rule.key : ['ip'];
   const lines = [`Counts ${describeMatch(match)}, ${describeKey(key)}.`];
@@ -40,6 +58,7 @@ function describeRule(rule: RuleConfig): string[] {
   }
   if (typeof limits === 'object') lines.push(...describeLimits(limits));
   else if (tiers === undefined) lines.push(describeLimit(readLimit(limitOptionsOf(rule))));
+  if (inRedis) lines.push(`While Redis is away, ${WITHOUT_STORE[rule.onStoreFailure ?? 'local']}.`);
   if (rule.dryRun) lines.push('Dry run: it refuses nothing.');
   else if (maxWait !== undefined)
     lines.push(`A request over the limit is held for up to ${formatDuration(readDuration('maxWait', maxWait))}.`);

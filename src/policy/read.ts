@@ -1,6 +1,8 @@
 import { createReadStream } from 'node:fs';
+import { dirname } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { problemsOf } from '../rules/schema/problems.js';
+import { readPemFiles } from './build.js';
 import { PolicyError } from './policy-error.js';
 import { type PolicyFile, policyFile } from './schema.js';
 import type { Environment } from './variables.js';
@@ -15,7 +17,9 @@ export async function readPolicyFile(file: string, env: Environment = process.en
     throw PolicyError.about(file, `The file cannot be read: ${error.message}`);
   });
   if (bytes.length > MAX_BYTES) throw PolicyError.about(file, `The file is larger than ${MAX_BYTES / 2 ** 20} MiB`);
-  return parsePolicy(decode(bytes, file), file, env);
+  const policy = parsePolicy(decode(bytes, file), file, env);
+  await readPemFiles(policy, dirname(file));
+  return policy;
 }
 
 export function parsePolicy(text: string, file: string, env: Environment): PolicyFile {

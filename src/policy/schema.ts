@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { invalid } from '../base/errors.js';
+import { readListen } from '../base/listen.js';
 import { readHttpUrl } from '../rules/http-url.js';
-import { choice, crossChecked, discreetFix, fix, mapping, readBy, text, wholeNumber } from '../rules/schema/fields.js';
+import { crossChecked, discreetFix, fix, mapping, readBy, text } from '../rules/schema/fields.js';
 import { conditionFields } from '../rules/schema/match.js';
 import { checkPolicy, policyFields } from '../rules/schema/policy.js';
-import { readListen } from './listen.js';
+import { checkLimitsFit, store } from './store-schema.js';
 
 export function readUpstream(field: string, text: string): string {
   const url = readHttpUrl(field, text, 'http://127.0.0.1:3000');
@@ -27,25 +28,20 @@ const gateway = mapping({
     .describe('The first that matches wins.'),
 });
 
-const embeddedStore = mapping({
-  maxKeys: wholeNumber(1).optional().describe('The most keys per limit. Default 1,000,000.'),
-  instances: wholeNumber(1).optional().describe('Enforce this fraction of each limit. Default 1.'),
-});
-
 export const policyFile = crossChecked(
   mapping(
     {
       $schema: text.optional(),
-      store: z
-        .union([embeddedStore, choice(['memory']).transform(() => ({}))])
-        .optional()
-        .describe('Default: the embedded store.'),
+      store: store.optional().describe('A Redis URL, or a mapping of store options. Default: the embedded store.'),
       ...policyFields,
       gateway: gateway.optional().describe('The reverse proxy that headgate serve runs.'),
     },
     discreetFix,
   ),
-  checkPolicy,
+  (policy, complain) => {
+    checkPolicy(policy, complain);
+    checkLimitsFit(policy, complain);
+  },
 );
 
 export type PolicyFile = z.output<typeof policyFile>;

@@ -3,7 +3,7 @@ import type { Duration } from '../base/duration.js';
 import type { Eventually } from '../base/eventually.js';
 import type { LimitOptions } from '../limiter/limit-options.js';
 import type { HeaderStyle } from '../signals/response-headers.js';
-import type { Store } from '../stores/store.js';
+import type { FailureMode, Store } from '../stores/store.js';
 
 type OneOrMany<Value> = Value | readonly Value[];
 type Computed<Request, Value> = (request: Request) => Eventually<Value>;
@@ -48,6 +48,8 @@ interface RuleFields<Request> extends Omit<CountingOptions, 'key' | 'cost'> {
   exempt?: OneOrMany<string> | { addresses?: OneOrMany<string>; callers?: OneOrMany<string> };
   /** Count and report, but never refuse. */
   dryRun?: boolean;
+  /** While a shared store is away: enforce this instance's share (`local`, the default), `allow`, or `deny` with 503. */
+  onStoreFailure?: FailureMode;
   /** Hold a request for up to this long instead of refusing it. */
   maxWait?: Duration;
   /** Leaves a request alone if it returns true. */

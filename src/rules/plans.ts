@@ -1,3 +1,4 @@
+import type { Engine } from '../limiter/engine.js';
 import { createLimit, type NamedLimit } from '../limiter/limit.js';
 import { readLimit } from '../limiter/limit-options.js';
 import { KeyReader, namesCaller } from './keys.js';
@@ -33,6 +34,8 @@ interface Tier {
 
 /** All the plans of one rule. Limits of the same name share their counters across them. */
 export class Plans {
+  private readonly engine: Engine;
+  private readonly onFailure: RuleConfig['onStoreFailure'];
   private readonly path: readonly string[];
   private readonly matcher: Matcher;
   private readonly ruleKey: readonly string[];
@@ -42,7 +45,9 @@ export class Plans {
   /** Functions mostly return the same few plans, often as new objects, so they are known by their JSON. */
   private readonly byJson = new Map<string, Plan>();
 
-  constructor(path: readonly string[], ruleName: string, config: RuleConfig, matcher: Matcher) {
+  constructor(path: readonly string[], ruleName: string, config: RuleConfig, matcher: Matcher, engine: Engine) {
+    this.engine = engine;
+    this.onFailure = config.onStoreFailure;
     this.path = path;
     this.matcher = matcher;
     this.ruleKey = textsIn(config.key);
@@ -96,9 +101,14 @@ export class Plans {
   private create(limits: LimitsConfig): Plan {
     return Object.entries(limits).map(([name, config]) => {
       const settings = readLimit(limitOptionsOf(config));
+      const { onFailure } = this;
+      const limit = createLimit(this.path, name, settings, { onFailure });
+      const listedLimit = createLimit([...this.path, 'callers'], name, settings, { onFailure, capped: false });
+      this.engine.adopt(limit);
+      this.engine.adopt(listedLimit);
       return {
-        limit: createLimit(this.path, name, settings),
-        listedLimit: createLimit([...this.path, 'callers'], name, settings, false),
+        limit,
+        listedLimit,
         key: config.key && new KeyReader(config.key, this.matcher),
         cost: config.cost,
         chargeOn: config.chargeOn,

@@ -45,7 +45,9 @@ export class RuleSet implements Directory {
     const { store = memoryStore(), callers = {} } = policy;
     this.engine = new Engine(store, clock, DEFAULT_MAX_WAITING);
     this.index = new MatchIndex(
-      policy.rules.map((rule) => new Rule(rule, rule.name === undefined ? unnamedPath(store) : ['rule', rule.name])),
+      policy.rules.map(
+        (rule) => new Rule(rule, rule.name === undefined ? unnamedPath(store) : ['rule', rule.name], this.engine),
+      ),
     );
     this.addresses = new AddressReader(policy.trustedProxies, policy.ipv6Prefix ?? DEFAULT_IPV6_PREFIX, warn);
     this.tokens = policy.jwt && new TokenVerifier(policy.jwt, this.engine.clock, warn);

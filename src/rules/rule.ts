@@ -2,6 +2,7 @@ import { readDuration } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
 import { andThen, type Eventually } from '../base/eventually.js';
 import { isRecord, readChoice } from '../base/options.js';
+import type { Engine } from '../limiter/engine.js';
 import type { NamedLimit } from '../limiter/limit.js';
 import { DEFAULT_NAME, readCost } from '../limiter/limit-set.js';
 import type { Item } from '../stores/store.js';
@@ -42,7 +43,7 @@ export class Rule {
   private readonly isExemptAddress: ((address: Address) => boolean) | undefined;
   private readonly plans: Plans;
 
-  constructor(config: RuleConfig, path: readonly string[]) {
+  constructor(config: RuleConfig, path: readonly string[], engine: Engine) {
     const { key = ['ip'], exempt = [], maxWait = 0 } = config;
     this.name = config.name ?? DEFAULT_NAME;
     this.config = config;
@@ -59,7 +60,7 @@ export class Rule {
       typeof config.limits === 'function' ||
       typeof config.tier === 'string' ||
       keys.some((part) => part.startsWith('jwt:'));
-    this.plans = new Plans(path, this.name, config, this.matcher);
+    this.plans = new Plans(path, this.name, config, this.matcher, engine);
   }
 
   demand(visit: Visit): Eventually<Demand> {

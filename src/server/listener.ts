@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Server } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
-import type { ListenAddress } from '../policy/listen.js';
+import type { ListenAddress } from '../base/listen.js';
 
 const DRAIN_MS = 25_000;
 const IDLE_CHECK_MS = 50;

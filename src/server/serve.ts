@@ -2,6 +2,7 @@ import type { Clock } from '../base/clock.js';
 import { openPolicy } from '../policy/build.js';
 import type { GatewayConfig, PolicyFile } from '../policy/schema.js';
 import { RuleSet } from '../rules/rule-set.js';
+import { isShared, type SharedStore } from '../stores/store.js';
 import { Gateway } from './gateway/gateway.js';
 import type { Log } from './log.js';
 
@@ -14,6 +15,7 @@ export interface Service {
 /** Runs the listeners that a policy names. */
 export async function serve(file: PolicyFile & { gateway: GatewayConfig }, log: Log, clock?: Clock): Promise<Service> {
   const policy = await openPolicy(file);
+  if (isShared(policy.store)) reportHealth(policy.store, log);
   const rules = new RuleSet(policy, clock, (message) => log.warn(message, message));
   if (policy.rules.some(({ dryRun }) => dryRun)) {
     rules.events.on('decision', ({ dryRun, allowed, rule, key, reason }) => {
@@ -34,4 +36,9 @@ export async function serve(file: PolicyFile & { gateway: GatewayConfig }, log: 
     await close();
     throw error;
   }
+}
+
+function reportHealth(store: SharedStore, log: Log): void {
+  store.on('degraded', ({ error }) => log.warn('store', 'The shared store is away', { error: error.message }));
+  store.on('recovered', ({ downMs }) => log.info('The shared store is back', { downMs }));
 }

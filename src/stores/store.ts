@@ -102,6 +102,10 @@ export interface SharedStore extends Store, Listenable<StoreEvents> {
   readonly shared: true;
 }
 
+export function isShared(store: Store): store is SharedStore {
+  return store.shared && 'on' in store;
+}
+
 export function operation(kind: Operation['kind'], items: readonly Item[]): Operation {
   return { kind, items, mayBan: false, slot: 0 };
 }

@@ -1,4 +1,4 @@
-import { describe } from 'vitest';
+import { beforeEach, describe } from 'vitest';
 import { manualClock } from '../../src/base/manual-clock.js';
 import { createLimiter } from '../../src/limiter/create-limiter.js';
 import { bans } from './contract/bans.js';
@@ -12,20 +12,31 @@ import { slots } from './contract/slots.js';
 const START = Date.UTC(2027, 0, 1);
 
 /**
- * What every exact store must do. `createStore` is called for each limiter and may be async; whoever supplies it
+ * What every store must do; an `approximate` one, on the limits that it accepts.
+ * `createStore` is called for each limiter and may be async; whoever supplies it
  * closes the stores. Each limiter has its own namespace and a manual clock.
  */
-export function storeContract(name, createStore) {
+export function storeContract(name, createStore, { approximate = false } = {}) {
+  let test;
   const setup = async (options, start = START) => {
     const store = await createStore();
     const clock = manualClock(start);
     const namespace = `contract-${crypto.randomUUID()}`;
-    const limiter = createLimiter({ ...options, namespace, store, clock });
+    let limiter;
+    try {
+      limiter = createLimiter({ ...options, namespace, store, clock });
+    } catch (error) {
+      test.skip(approximate && /store cannot honour it/.test(error.message));
+      throw error;
+    }
     /** Another limiter on the same store and clock: by default, on the same counters. */
     const sibling = (changes = {}) => createLimiter({ ...options, namespace, store, clock, ...changes });
     return { limiter, clock, namespace, sibling };
   };
   describe(`the store contract on ${name}`, () => {
+    beforeEach((context) => {
+      test = context;
+    });
     for (const suite of [counting, severalLimits, quotas, bans, reservations, slots]) {
       describe(suite.name, () => suite(setup));
     }

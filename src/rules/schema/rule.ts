@@ -3,6 +3,7 @@ import { invalid, OptionError } from '../../base/errors.js';
 import { isRecord } from '../../base/options.js';
 import { suggest } from '../../base/suggest.js';
 import { LIMIT_FIELDS } from '../../limiter/limit-options.js';
+import { FAILURE_MODES } from '../../stores/store.js';
 import {
   type Complain,
   choice,
@@ -53,6 +54,9 @@ export const ruleFields = {
     ])
     .optional()
     .describe('Addresses, ranges and callers that the rule leaves alone.'),
+  onStoreFailure: choice(FAILURE_MODES)
+    .optional()
+    .describe("While a shared store is away: enforce this instance's share (local, the default), allow or deny."),
   dryRun: flag.optional().describe('Count and report, but never refuse.'),
   maxWait: duration.optional().describe('Hold a request for up to this long instead of refusing it.'),
   skip: computed<unknown>().optional(),

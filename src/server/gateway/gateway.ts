@@ -3,7 +3,7 @@ import { Pool } from 'undici';
 import { NodeRequest, sendRefusal, whenEnded } from '../../adapters/node-http.js';
 import { RejectedError } from '../../base/errors.js';
 import { andThen, type Eventually } from '../../base/eventually.js';
-import { readListen } from '../../policy/listen.js';
+import { readListen } from '../../base/listen.js';
 import { type GatewayConfig, readUpstream } from '../../policy/schema.js';
 import { MatchIndex } from '../../rules/match-index.js';
 import { Matcher } from '../../rules/matcher.js';

@@ -1,5 +1,5 @@
 import type { Clock } from '../../base/clock.js';
-import { invalid, OptionError } from '../../base/errors.js';
+import { checkFitness } from '../fitness.js';
 import { memoryStore } from '../memory/memory-store.js';
 import { Health } from '../outage/health.js';
 import {
@@ -16,7 +16,6 @@ import { Network, type NetworkListener } from './network.js';
 import type { GossipSettings } from './options.js';
 import { Tallies } from './tallies.js';
 
-const FIT: readonly Limit['algorithm'][] = ['token-bucket', 'fixed-window', 'sliding-counter'];
 // Datagrams per peer in one interval. A receiver's buffer must hold them.
 const MAX_NEWS = 72;
 const MAX_REMINDERS = 8;
@@ -45,16 +44,7 @@ export class GossipStore implements SharedStore, InProcessStore, NetworkListener
   }
 
   adopt(limit: Limit, clock?: Clock): void {
-    const { algorithm, name, ban } = limit;
-    if (!FIT.includes(algorithm)) {
-      throw invalid(
-        `The algorithm of ${name}`,
-        algorithm,
-        `gossip cannot keep its promise; use Redis, or one of ${FIT.join(', ')}`,
-      );
-    }
-    if (ban > 0)
-      throw new OptionError(`The limit ${name} has a ban, which gossip's estimates could set off: use Redis`);
+    checkFitness('gossip', limit);
     this.tallies.open(limit, clock);
   }
 

@@ -1,7 +1,7 @@
 import { type Answer, FITS, OVER } from '../../algorithms/meter.js';
 import { type Cancel, type Clock, systemClock } from '../../base/clock.js';
-import { invalid, OptionError } from '../../base/errors.js';
 import { type Eventually, inBackground } from '../../base/eventually.js';
+import { checkFitness } from '../fitness.js';
 import {
   answerFor,
   type BoundLimit,
@@ -17,11 +17,6 @@ import { Lease, TERM_MS } from './lease.js';
 const MAX_LEASES = 200_000;
 /** After so many grants that others have spent, a call goes to the store by itself. */
 const MAX_ROUNDS = 4;
-const UNFIT: Partial<Record<Limit['algorithm'], string>> = {
-  'sliding-log': 'its promise is exact',
-  'leaky-bucket': 'its starts must be spaced across instances',
-  concurrent: 'slots cannot be paid in advance',
-};
 
 /** The leases on one limit's counters. */
 interface Book {
@@ -54,12 +49,8 @@ export class LeaseStore implements SharedStore {
     this.on = inner.on;
   }
 
-  adopt({ algorithm, name, ban }: Limit): void {
-    const fix = "keep it in a store with mode 'exact'";
-    if (UNFIT[algorithm])
-      throw invalid(`The algorithm of ${name}`, algorithm, `leases cannot honour it, as ${UNFIT[algorithm]}; ${fix}`);
-    if (ban > 0)
-      throw new OptionError(`The limit ${name} has a ban, which others' unspent leases could set off: ${fix}`);
+  adopt(limit: Limit): void {
+    checkFitness('lease', limit);
   }
 
   run(asked: Operation, clock?: Clock): Eventually<StoreAnswer[]> {
@@ -115,7 +106,7 @@ export class LeaseStore implements SharedStore {
       if (lease.denies(cost, now)) denied = true;
       else if (!lease.covers(cost, now)) short.push(index);
     });
-    if (short.length > 0 && !denied) return this.awaitGrants(asked, clock, leases, short, round, Math.min(now, since));
+    if (short.length > 0) return this.awaitGrants(asked, clock, leases, short, round, Math.min(now, since));
 
     return leases.map((lease, index) => {
       const { key, cost } = items[index] as Item;

@@ -1,5 +1,5 @@
 import { charge, chargePlain } from '../../algorithms/charge.js';
-import { keepsEntries } from '../../algorithms/index.js';
+import { isPlain } from '../../algorithms/index.js';
 import { type Answer, createMeter, type Meter } from '../../algorithms/meter.js';
 import type { Clock } from '../../base/clock.js';
 import type { BoundLimit, Limit } from '../store.js';
@@ -23,8 +23,7 @@ export class BoundCounters implements BoundLimit {
     this.bans = counters.bans.table;
     this.clock = counters.clock;
     this.meter = createMeter(limit, counters.meter.algorithm, counters.meter.entries);
-    const plain = limit.ban === 0 && limit.algorithm !== 'leaky-bucket' && !keepsEntries(limit.algorithm);
-    this.maxPlainCost = plain ? limit.maxCost : 0;
+    this.maxPlainCost = isPlain(limit, limit.maxCost) ? limit.maxCost : 0;
   }
 
   take(key: string, cost: number): Answer {

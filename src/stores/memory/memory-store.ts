@@ -3,7 +3,15 @@ import type { Meter } from '../../algorithms/meter.js';
 import { type Clock, systemClock } from '../../base/clock.js';
 import { checkFields, readCount } from '../../base/options.js';
 import { shareOf } from '../share.js';
-import type { BoundLimit, InProcessStore, Item, Limit, Operation, StoreAnswer } from '../store.js';
+import {
+  answerFor,
+  type BoundLimit,
+  type InProcessStore,
+  type Item,
+  type Limit,
+  type Operation,
+  type StoreAnswer,
+} from '../store.js';
 import { Bans } from './bans.js';
 import { BoundCounters } from './bound-counters.js';
 import { Counters } from './counters.js';
@@ -157,6 +165,5 @@ function meterOf(counters: Counters): Meter {
 
 function saveAndAnswer(counters: Counters): StoreAnswer {
   counters.save();
-  const { status, inUse, remaining, resetMs, retryAfterMs, delayMs, at, mark } = counters.meter;
-  return { status, inUse, remaining, resetMs, retryAfterMs, delayMs, at, mark, key: counters.key, degraded: false };
+  return answerFor(counters.key, counters.meter);
 }

@@ -11,6 +11,7 @@ export function connect(target: RedisTarget, settings: RedisSettings): Connectio
   if ('client' in target && target.client !== undefined) return borrow(target.client);
   const client = open(target as OwnTarget, settings);
   const connection = borrow(client);
+  const silenceMs = Math.max(1000, 2 * settings.timeout);
   let lastError = new Error('The connection to Redis is down');
   let connecting: Promise<void> | undefined = new Promise((resolve) => {
     for (const event of ['ready', 'error', 'close', 'end']) client.once(event, () => resolve());
@@ -27,17 +28,33 @@ export function connect(target: RedisTarget, settings: RedisSettings): Connectio
     isCluster: connection.isCluster,
     run: (keys, args) => (connecting === undefined ? run(keys, args) : connecting.then(() => run(keys, args))),
     recheck() {
+      for (const node of client instanceof Cluster ? client.nodes() : [client]) replaceIfSilent(node, silenceMs);
       if (client instanceof Cluster && client.status === 'ready') client.refreshSlotsCache();
     },
     close: async () => client.disconnect(),
   };
 }
 
+const lastHeard = new WeakMap<Redis['stream'], { bytes: number; at: number }>();
+
+/**
+ * A connection can die without a sign, and a frozen master must be left behind. ioredis's own `socketTimeout` would
+ * do this too, but it also fires when our event loop has stalled.
+ */
+function replaceIfSilent(node: Redis, silenceMs: number): void {
+  const { stream } = node;
+  if (stream === undefined || stream.destroyed || stream.connecting) return;
+  const last = lastHeard.get(stream);
+  if (last?.bytes !== stream.bytesRead || node.commandQueue.length === 0) {
+    lastHeard.set(stream, { bytes: stream.bytesRead, at: performance.now() });
+  } else if (performance.now() - last.at > silenceMs) {
+    stream.destroy(new Error('Redis has gone silent'));
+  }
+}
+
 function open(target: OwnTarget, { timeout, connectTimeout }: RedisSettings): Redis | Cluster {
   const shared = {
     connectTimeout,
-    // A connection that has gone silent is replaced, which is also how a frozen master is left behind.
-    socketTimeout: Math.max(1000, 2 * timeout),
     // A command that was cut off may have run, so it is neither queued nor sent again.
     autoResendUnfulfilledCommands: false,
     maxRetriesPerRequest: 0,

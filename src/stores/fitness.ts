@@ -1,0 +1,37 @@
+import type { AlgorithmName } from '../algorithms/model.js';
+import { formatDuration } from '../base/duration.js';
+import { invalid } from '../base/errors.js';
+import type { Limit } from './store.js';
+
+/** The stores that decide without asking, and so cannot keep every promise. */
+export type Approximation = 'lease' | 'gossip';
+
+const RATES: readonly AlgorithmName[] = ['token-bucket', 'fixed-window', 'sliding-counter'];
+const HONOURED: Readonly<Record<Approximation, readonly AlgorithmName[]>> = {
+  lease: [...RATES, 'quota'],
+  gossip: RATES,
+};
+
+/** The field of a limit that the store cannot honour, with the fix. */
+export function objectionTo(
+  store: Approximation,
+  algorithm: AlgorithmName,
+  hasBan: boolean,
+): { field: 'algorithm' | 'ban'; fix: string } | undefined {
+  if (!HONOURED[store].includes(algorithm)) {
+    return {
+      field: 'algorithm',
+      fix: `a ${store} store cannot honour it; use exact Redis, or one of ${HONOURED[store].join(', ')}`,
+    };
+  }
+  return hasBan
+    ? { field: 'ban', fix: `a ${store} store cannot honour it, as it may deny too early; use exact Redis` }
+    : undefined;
+}
+
+export function checkFitness(store: Approximation, { name, algorithm, ban }: Limit): void {
+  const objection = objectionTo(store, algorithm, ban > 0);
+  if (objection === undefined) return;
+  const { field, fix } = objection;
+  throw invalid(`The ${field} of the limit ${name}`, field === 'ban' ? formatDuration(ban) : algorithm, fix);
+}
