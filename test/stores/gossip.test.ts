@@ -129,7 +129,18 @@ describe('gossip', () => {
       await countAllowed(a, 'k', 60);
     }
     open = true;
-    await reaches(b, 60);
+    await until(async () => (await used(b)) > 0);
+    expect(await used(b)).toBeCloseTo(60, 0);
+  });
+
+  it('counts calls that the bucket of their own instance has refilled already', async () => {
+    const peers = [await address(), await address()];
+    const clock = manualClock(START);
+    const [a, b] = peers.map((listen) => join(listen, peers, { limit: 100, per: '1s', clock }, { interval: '500ms' }));
+    await flush(a, b);
+    await countAllowed(a, 'k', 5);
+    await clock.advance('50ms');
+    await reaches(b, 5);
   });
 
   it('counts a window once when clocks differ', async () => {

@@ -112,6 +112,14 @@ describe.skipIf(!REDIS)('access', () => {
     expect(wrong.errors[0]).not.toContain('guess');
   });
 
+  it('needs only the documented ACL on Cluster', async () => {
+    const { nodes, urls } = forThisTest(await startCluster());
+    for (const { admin } of nodes) await admin.call('ACL', 'SETUSER', ...ACL.split(' '), '+cluster|slots', '+asking');
+    const { store } = openStore({ cluster: urls, username: 'headgate', password: 'PASSWORD', ...PATIENT });
+    const decisions = await Promise.all(KEYS.map((key) => limiterOn(store, QUOTA).take(key)));
+    expect(decisions.filter(({ degraded }) => degraded)).toEqual([]);
+  });
+
   it.skipIf(!findProgram('openssl'))('speaks TLS, and trusts only whom it is told to', async () => {
     const dir = mkdtempSync(join(tmpdir(), 'headgate-'));
     forThisTest({ stop: () => rmSync(dir, { recursive: true }) });

@@ -3,9 +3,6 @@ import type { Limit } from '../store.js';
 import type { Report } from './message.js';
 import { type Locality, Tally } from './tally.js';
 
-/** Long enough for a reset to be told many times, and for a peer's count to run out after ours. */
-const LINGER_MS = 5000;
-
 interface Book {
   readonly limit: Limit;
   readonly clock: Clock | undefined;
@@ -35,21 +32,18 @@ export class Tallies {
     tally.limit = limit;
     if (!this.changed.has(tally)) {
       this.changed.add(tally);
-      tally.keepUntil = performance.now() + LINGER_MS;
+      tally.linger();
     }
     return tally;
   }
 
   /** Ignores a limit that no limiter here has yet. The peer will tell of it again. */
   merge(peer: string, report: Report): void {
-    const [limitId, key, , , , , usage, , , , blockMs] = report;
+    const [limitId, key, , , , own, usage, , , , blockMs] = report;
     const book = this.books.get(limitId);
-    const inUse = usage > 0 || blockMs > 0;
     // A report of nothing starts no tally, or two peers would keep one alive for ever.
-    if (book === undefined || !(inUse || book.tallies.has(key))) return;
-    const tally = this.find(book, key);
-    if (inUse) tally.keepUntil = performance.now() + LINGER_MS;
-    tally.merge(peer, report);
+    if (book?.tallies.has(key) || (book !== undefined && (own > 0 || usage > 0 || blockMs > 0)))
+      this.find(book, key).merge(peer, report);
   }
 
   /** For a peer that knows nothing yet. */

@@ -2,11 +2,17 @@ import { type Clock, systemClock } from '../../base/clock.js';
 import { type InProcessStore, type Limit, operation, type StoreAnswer } from '../store.js';
 import type { Report } from './message.js';
 
+/** A count that is this many intervals old has been delayed by more than a lost message. */
+const FRESH_INTERVALS = 3;
+/** Long enough for a reset to be told many times, and for a peer's count to run out after ours. */
+const LINGER_MS = 5000;
+
 /** What every tally of one store shares. */
 export interface Locality {
   readonly local: InProcessStore;
   /** On `performance.now()`. */
   readonly startedAt: number;
+  readonly interval: number;
 }
 
 /**
@@ -17,7 +23,7 @@ export class Tally {
   limit: Limit;
   readonly key: string;
   /** On `performance.now()`: it is kept until then, even with nothing in use. */
-  keepUntil = 0;
+  private keepUntil = 0;
   own = 0;
   private readonly locality: Locality;
   private readonly clock: Clock | undefined;
@@ -32,6 +38,10 @@ export class Tally {
     this.limit = limit;
     this.key = key;
     this.clock = clock;
+  }
+
+  linger(): void {
+    this.keepUntil = performance.now() + LINGER_MS;
   }
 
   /** `undefined` if there is nothing left to tell. */
@@ -99,9 +109,20 @@ export class Tally {
     // It was counting before this instance started, perhaps for instances that are gone: take its view of them all.
     if (last === undefined && age > performance.now() - this.locality.startedAt)
       change = Math.max(0, usage + this.own - inUse);
-    // After a silence, much of the change has run out already. No more of it stands than the peer itself sees.
-    else change = change > 0 ? Math.min(change, usage) : -Math.min(-change, Math.max(0, inUse - usage));
+    // After a silence, much of the change has run out already. What stands is what the peer still sees, or just saw.
+    else
+      change =
+        change > 0 ? Math.min(change, usage + this.drainsWhileFresh()) : -Math.min(-change, Math.max(0, inUse - usage));
     if (change !== 0) this.run('adjust', change, at);
+    if (change !== 0 || usage > 0 || last === undefined) this.linger();
+  }
+
+  /** A peer's bucket hides its latest calls, since it gives them the whole refill, which is due to all peers. */
+  private drainsWhileFresh(): number {
+    const { algorithm, rate, per } = this.limit;
+    return algorithm === 'token-bucket' && rate < Infinity
+      ? (rate * FRESH_INTERVALS * this.locality.interval) / per
+      : 0;
   }
 
   private read(): StoreAnswer {

@@ -44,9 +44,9 @@ export class Lease {
     return oldest !== undefined && now < oldest.until && cost <= this.left + 1e-9;
   }
 
-  /** Whether the store would deny `cost` if it were asked again. */
+  /** Whether the store would give its last denial again. Another cost has another wait. */
   denies(cost: number, now: number): boolean {
-    return cost >= this.denied && now < this.heardAt + Math.min(TERM_MS, this.latest?.retryAfterMs ?? 0);
+    return cost === this.denied && now < this.heardAt + Math.min(TERM_MS, this.latest?.retryAfterMs ?? 0);
   }
 
   /** Whether to ask for more now, so that no call has to wait for it. */

@@ -33,6 +33,26 @@ export const states = found;
 /** The keys to write, each with its new time to live. */
 export const changes = pending;
 
+/** With the fields that `load` and a run set, so that Lua sizes the table once. */
+export function blankMeter(): WireMeter {
+  const meter: Record<string, unknown> = {
+    terms: 0,
+    algorithm: 0,
+    index: 0,
+    cost: 0,
+    ownClock: 0,
+    now: 0,
+    time: 0,
+    used: 0,
+    extra: 0,
+    expiresAt: 0,
+    savedExpiry: 0,
+    at: 0,
+    usage: 0,
+  };
+  return meter as unknown as WireMeter;
+}
+
 /** Reads the next item and its key's state into the meter, and returns that state packed. */
 export function load(meter: WireMeter): string {
   const [termsIndex, index, cost, givenTime, next] = read(ITEM, request, call.position);

@@ -1,7 +1,7 @@
 // The script: runs one batch of steps, as ../wire.ts lays it out. Plain runs load nothing that other steps need.
 import { chargeRun } from '../../../algorithms/run.js';
 import { HEADER, RUN, STATES, STEP } from '../wire.js';
-import { flush, load, save, type WireMeter } from './ledger.js';
+import { blankMeter, flush, load, save, type WireMeter } from './ledger.js';
 import { call, readTerms } from './request.js';
 
 type Steps = typeof import('./steps.js');
@@ -20,7 +20,7 @@ function otherSteps(): Steps {
 
 function createMeters(count: number): WireMeter[] {
   const meters: WireMeter[] = [];
-  for (const i of $range(0, count - 1)) meters[i] = {} as WireMeter;
+  for (const i of $range(0, count - 1)) meters[i] = blankMeter();
   meterSets.set(count, meters);
   return meters;
 }
