@@ -1,9 +1,10 @@
+import * as channels from './channel.js';
 import { express } from './express.js';
 import { describeMachine } from './lib/harness.js';
 import * as memory from './memory.js';
 import * as stores from './stores.js';
 
-const suites = { ...memory, express, ...stores };
+const suites = { ...memory, express, ...stores, ...channels };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites);
 const unknown = chosen.find((name) => !(name in suites));
 if (unknown !== undefined) throw new Error(`No suite ${unknown}: use any of ${Object.keys(suites).join(', ')}`);

@@ -1,3 +1,12 @@
+export {
+  type Channel,
+  type ChannelOptions,
+  type ChannelStats,
+  createChannel,
+  type Subscriber,
+  type Subscription,
+} from './backpressure/channel/index.js';
+export { type PaceOptions, pace } from './backpressure/pacing/index.js';
 export type { Clock } from './base/clock.js';
 export type { Duration } from './base/duration.js';
 export { type DenialReason, OptionError, RejectedError, type RejectionReason } from './base/errors.js';

@@ -27,3 +27,8 @@ export function readChoice<Choice extends string>(field: string, value: unknown,
   if (choices.includes(value as Choice)) return value as Choice;
   throw invalid(field, value, suggest(value, choices));
 }
+
+export function readSignal(signal: AbortSignal | undefined): AbortSignal | undefined {
+  if (signal === undefined || typeof signal?.throwIfAborted === 'function') return signal;
+  throw invalid('signal', signal, 'use an AbortSignal');
+}

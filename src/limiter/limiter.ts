@@ -3,7 +3,7 @@ import { type Duration, readDuration } from '../base/duration.js';
 import { invalid, OptionError, RejectedError, type RejectionReason } from '../base/errors.js';
 import { Emitter } from '../base/events.js';
 import { andThen, type Eventually, inBackground } from '../base/eventually.js';
-import { checkFields, readPositive } from '../base/options.js';
+import { checkFields, readPositive, readSignal } from '../base/options.js';
 import type { BoundLimit, Item, Limit, StoreAnswer } from '../stores/store.js';
 import type * as Api from './api.js';
 import { Charge, isSlot } from './charge.js';
@@ -206,13 +206,11 @@ function refuseSlots(verb: string, items: Item[]): Item[] {
 }
 
 function readWaitTerms({ maxWait, signal, caller, weight }: Omit<WaitOptions, 'cost'>): WaitTerms {
-  if (signal !== undefined && typeof signal?.throwIfAborted !== 'function')
-    throw invalid('signal', signal, 'use an AbortSignal');
   if (caller !== undefined && typeof caller !== 'string') throw invalid('caller', caller, 'use a string');
   return {
     maxWait: maxWait === undefined || maxWait === Infinity ? Infinity : readDuration('maxWait', maxWait),
     weight: weight === undefined ? 1 : readPositive('weight', weight),
     caller,
-    signal,
+    signal: readSignal(signal),
   };
 }

@@ -1,0 +1,84 @@
+import { type InLine, Line } from './line.js';
+import { Ring } from './ring.js';
+
+export interface Sender<Item> extends InLine<Sender<Item>> {
+  readonly item: Item;
+  resolve(): void;
+}
+
+/** A consumer with credit for one item. `resolve` and `reject` must not throw. */
+export interface Receiver<Item> extends InLine<Receiver<Item>> {
+  resolve(result: IteratorResult<Item, undefined>): void;
+}
+
+export const DONE: IteratorReturnResult<undefined> = Object.freeze({ done: true, value: undefined });
+
+/** The items, with a line at each end. Senders wait only while it is full, and receivers only while it is empty. */
+export class ChannelBuffer<Item> {
+  readonly items = new Ring<Item>();
+  readonly senders = new Line<Sender<Item>>();
+  readonly receivers = new Line<Receiver<Item>>();
+  /** Consumers that are to hear of the end even while they have no credit. */
+  readonly subscribers = new Set<Receiver<Item>>();
+  delivered = 0;
+  closed = false;
+  private error: unknown = undefined;
+  private flushing = false;
+
+  put(item: Item): void {
+    this.items.push(item);
+    if (this.receivers.size > 0) this.flush();
+  }
+
+  /** An item is there, and nobody is in line for it. */
+  get ready(): boolean {
+    return this.items.size > 0 && this.receivers.size === 0 && !this.flushing;
+  }
+
+  /** The oldest item, whose place goes to the oldest blocked sender. */
+  take(): Item {
+    const item = this.items.shift();
+    this.delivered++;
+    if (this.senders.size > 0) {
+      const sender = this.senders.shift();
+      this.items.push(sender.item);
+      sender.resolve();
+    }
+    return item;
+  }
+
+  /** The next item, for a consumer that pulls. `joined` hears of its place in line, if it has to wait. */
+  pull(signal?: AbortSignal, joined?: (receiver: Receiver<Item>) => void): Promise<IteratorResult<Item, undefined>> {
+    if (this.ready) {
+      const value = this.take();
+      if (this.closed) this.flush();
+      return Promise.resolve({ done: false, value });
+    }
+    return new Promise((resolve, reject) => {
+      const receiver: Receiver<Item> = { resolve, reject, signal, previous: undefined, next: undefined };
+      this.receivers.join(receiver);
+      joined?.(receiver);
+      this.flush();
+    });
+  }
+
+  close(error: unknown): void {
+    this.closed = true;
+    this.error = error;
+    this.flush();
+  }
+
+  /** Serves the receivers. One that calls back in only adds to this loop's work, so signals never nest. */
+  flush(): void {
+    if (this.flushing) return;
+    this.flushing = true;
+    const { items, receivers, subscribers } = this;
+    while (items.size > 0 && receivers.size > 0) receivers.shift().resolve({ done: false, value: this.take() });
+    while (this.closed && items.size === 0 && receivers.size + subscribers.size > 0) {
+      const receiver = receivers.size > 0 ? receivers.shift() : (subscribers.values().next().value as Receiver<Item>);
+      if (this.error === undefined) receiver.resolve(DONE);
+      else receiver.reject(this.error);
+    }
+    this.flushing = false;
+  }
+}

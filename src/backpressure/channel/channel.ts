@@ -1,0 +1,135 @@
+import type { Clock } from '../../base/clock.js';
+import { invalid, RejectedError } from '../../base/errors.js';
+import { Emitter } from '../../base/events.js';
+import { checkFields, readSignal } from '../../base/options.js';
+import type { Channel, ChannelCallOptions, ChannelEvents, ChannelStats, Subscriber, WhenFull } from './api.js';
+import { ChannelBuffer } from './buffer.js';
+import { Credit } from './credit.js';
+import { ChannelIterator } from './iterator.js';
+
+const SENT = Promise.resolve();
+const CALL_FIELDS = ['signal'];
+
+/** The public verbs, and the four answers to a full buffer. */
+export class BoundedChannel<Item> implements Channel<Item> {
+  private readonly capacity: number;
+  private readonly whenFull: WhenFull;
+  private readonly maxWaiting: number;
+  private readonly clock: Clock;
+  private readonly buffer = new ChannelBuffer<Item>();
+  private readonly events = new Emitter<ChannelEvents<Item>>('drop');
+  private dropped = 0;
+  private rejected = 0;
+  /** Where the drain rate is measured from. Only a refusal reads the clock. */
+  private mark: { readonly time: number; readonly delivered: number } | undefined = undefined;
+
+  /** `maxWaiting` is 0 unless sends block. */
+  constructor(capacity: number, whenFull: WhenFull, maxWaiting: number, clock: Clock) {
+    this.capacity = capacity;
+    this.whenFull = whenFull;
+    this.maxWaiting = maxWaiting;
+    this.clock = clock;
+  }
+
+  send(item: Item, options?: ChannelCallOptions): Promise<void> {
+    const { buffer } = this;
+    try {
+      const signal = options === undefined ? undefined : liveSignal(options);
+      if (buffer.closed) throw new RejectedError('closed');
+      if (this.offer(item) || this.whenFull === 'drop-newest') return SENT;
+      if (buffer.senders.size < this.maxWaiting) {
+        return new Promise((resolve, reject) =>
+          buffer.senders.join({ item, resolve, reject, signal, previous: undefined, next: undefined }),
+        );
+      }
+      this.rejected++;
+      throw new RejectedError('overloaded', this.timeToRoom());
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  trySend(item: Item): boolean {
+    if (this.buffer.closed) return false;
+    if (this.offer(item)) return true;
+    if (this.whenFull !== 'drop-newest') this.rejected++;
+    return false;
+  }
+
+  receive(options?: ChannelCallOptions): Promise<IteratorResult<Item, undefined>> {
+    try {
+      return this.buffer.pull(options === undefined ? undefined : liveSignal(options));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  [Symbol.asyncIterator](): AsyncIterableIterator<Item> {
+    return new ChannelIterator(this.buffer);
+  }
+
+  subscribe(subscriber: Subscriber<Item>): void {
+    if (typeof subscriber?.onSubscribe !== 'function' || typeof subscriber.onNext !== 'function')
+      throw invalid('subscriber', subscriber, 'use an object with onSubscribe and onNext');
+    new Credit(this.buffer, subscriber).start();
+  }
+
+  stats(): ChannelStats {
+    const { capacity, dropped, rejected, buffer } = this;
+    const { items, senders, delivered } = buffer;
+    return { capacity, buffered: items.size, waiting: senders.size, delivered, dropped, rejected };
+  }
+
+  on<Name extends keyof ChannelEvents<Item>>(
+    name: Name,
+    listener: (event: ChannelEvents<Item>[Name]) => void,
+  ): () => void {
+    return this.events.on(name, listener);
+  }
+
+  close(error?: unknown): void {
+    const { buffer } = this;
+    if (buffer.closed) return;
+    while (buffer.senders.size > 0) buffer.senders.shift().reject(new RejectedError('closed'));
+    buffer.close(error);
+  }
+
+  /** Does all that can be done without waiting, and says whether `item` is in the buffer. */
+  private offer(item: Item): boolean {
+    const { buffer } = this;
+    if (buffer.items.size < this.capacity) {
+      buffer.put(item);
+      return true;
+    }
+    if (this.whenFull === 'drop-oldest') {
+      const oldest = buffer.items.shift();
+      buffer.put(item);
+      this.drop(oldest);
+      return true;
+    }
+    if (this.whenFull === 'drop-newest') this.drop(item);
+    return false;
+  }
+
+  private drop(item: Item): void {
+    this.dropped++;
+    if (this.events.heard) this.events.emit('drop', item);
+  }
+
+  /** The mean time between deliveries lately; or, with none, how long the consumers have been stuck. */
+  private timeToRoom(): number {
+    const time = this.clock.now();
+    const { delivered } = this.buffer;
+    const since = this.mark ?? { time, delivered };
+    const drained = delivered - since.delivered;
+    if (this.mark === undefined || drained >= this.capacity) this.mark = { time, delivered };
+    return Math.max(1, Math.ceil((time - since.time) / Math.max(1, drained)));
+  }
+}
+
+function liveSignal(options: ChannelCallOptions): AbortSignal | undefined {
+  checkFields('options', options, CALL_FIELDS);
+  const signal = readSignal(options.signal);
+  signal?.throwIfAborted();
+  return signal;
+}

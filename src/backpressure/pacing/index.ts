@@ -1,0 +1,80 @@
+import { invalid } from '../../base/errors.js';
+import { checkFields, readChoice, readSignal } from '../../base/options.js';
+import type { Keys, Limiter, WaitOptions } from '../../limiter/api.js';
+import { readCost } from '../../limiter/limit-set.js';
+import { Paced, type Tariff } from './paced.js';
+import { isWebStream, openSource } from './source.js';
+import { Toll } from './toll.js';
+
+export interface PaceOptions<Item, Name extends string = string>
+  extends Pick<WaitOptions<Name>, 'maxWait' | 'caller' | 'weight'> {
+  /** Sets the rate. Streams on the same limiter and key share it. */
+  limiter: Limiter<Name>;
+  /** Default: one key for all streams. */
+  key?: Keys<Name> | undefined;
+  /** What the limit counts: `items` (the default), `bytes`, or what a function says of each item. */
+  by?: 'items' | 'bytes' | ((item: Item) => number) | undefined;
+  /** Ends the source, and fails the stream with the signal's reason. */
+  signal?: AbortSignal | undefined;
+}
+
+const FIELDS = ['limiter', 'key', 'by', 'signal', 'maxWait', 'caller', 'weight'];
+
+/**
+ * The same items, no faster than a limiter allows. A web stream gives a web stream, and anything else an async iterable.
+ *
+ * @example
+ * const limiter = createLimiter({ limit: 1_000_000, per: '1s', burst: 64_000 });
+ * await pipeline(pace(createReadStream(file), { limiter, by: 'bytes' }), response);
+ */
+export function pace<Item, Name extends string>(
+  source: ReadableStream<Item>,
+  options: PaceOptions<Item, Name>,
+): ReadableStream<Item>;
+export function pace<Item, Name extends string>(
+  source: AsyncIterable<Item> | Iterable<Item>,
+  options: PaceOptions<Item, Name>,
+): AsyncIterableIterator<Item>;
+export function pace<Item>(
+  source: ReadableStream<Item> | AsyncIterable<Item> | Iterable<Item>,
+  options: PaceOptions<Item>,
+): ReadableStream<Item> | AsyncIterableIterator<Item> {
+  checkFields('pace()', options, FIELDS);
+  const { limiter, by = 'items', signal, ...terms } = options;
+  if (typeof limiter?.wrap !== 'function') throw invalid('limiter', limiter, 'use one from createLimiter()');
+  readSignal(signal);
+  const tariff = readTariff(by);
+  const stop = new AbortController();
+  const wait = limiter.wrap((_cost: number) => undefined, { ...terms, cost: (cost) => cost, signal: stop.signal });
+  const paced = new Paced(openSource(source), tariff, new Toll(wait), stop, signal);
+  return isWebStream(source) ? toWebStream(paced) : paced;
+}
+
+function readTariff<Item>(by: NonNullable<PaceOptions<Item>['by']>): Tariff<Item> {
+  if (typeof by === 'function') return { costOf: (item) => readCost('The cost from by', by(item)), splits: false };
+  const splits = readChoice('by', by, ['items', 'bytes']) === 'bytes';
+  return { costOf: splits ? byteLength : () => 1, splits };
+}
+
+const utf8 = new TextEncoder();
+
+function byteLength(chunk: unknown): number {
+  if (typeof chunk === 'string') return utf8.encode(chunk).length;
+  if (ArrayBuffer.isView(chunk) || chunk instanceof ArrayBuffer) return chunk.byteLength;
+  throw invalid('A chunk', chunk, "by: 'bytes' counts bytes and strings; give by a function for anything else");
+}
+
+function toWebStream<Item>(paced: Paced<Item>): ReadableStream<Item> {
+  return new ReadableStream<Item>(
+    {
+      async pull(controller) {
+        const result = await paced.next();
+        if (result.done) controller.close();
+        else controller.enqueue(result.value);
+      },
+      cancel: async (reason) => void (await paced.return(reason)),
+    },
+    // Nothing is read or charged until the consumer asks.
+    { highWaterMark: 0 },
+  );
+}
