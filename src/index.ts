@@ -6,6 +6,19 @@ export {
   type Subscriber,
   type Subscription,
 } from './backpressure/channel/index.js';
+export {
+  type CallerOptions,
+  createGate,
+  type EstimatorOptions,
+  type Gate,
+  type GateEvents,
+  type GateOptions,
+  type GateStats,
+  type Outcome,
+  type Permit,
+  type Priority,
+  type RunOptions,
+} from './backpressure/gate/index.js';
 export { type PaceOptions, pace } from './backpressure/pacing/index.js';
 export type { Clock } from './base/clock.js';
 export type { Duration } from './base/duration.js';

@@ -51,9 +51,7 @@ export class FairQueue<Item extends Queued<Item>> {
         this.virtualTime = Math.max(this.virtualTime, flow.priority);
         return flow.items.first;
       }
-      this.turns.remove(flow);
-      this.flows.delete(flow.caller);
-      this.totalWeight -= flow.weight;
+      this.forget(flow);
     }
     return undefined;
   }
@@ -69,8 +67,17 @@ export class FairQueue<Item extends Queued<Item>> {
   }
 
   remove(item: Item): void {
-    this.flowOf(item).items.remove(item);
+    const flow = this.flowOf(item);
+    flow.items.remove(item);
     this.size--;
+    // Callers that come and go unserved owe nothing, and must not pile up behind one that stays.
+    if (flow.items.first === undefined && flow.priority <= this.virtualTime) this.forget(flow);
+  }
+
+  private forget(flow: Flow<Item>): void {
+    this.turns.remove(flow);
+    this.flows.delete(flow.caller);
+    this.totalWeight -= flow.weight;
   }
 
   private flowOf(item: Item): Flow<Item> {

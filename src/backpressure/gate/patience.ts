@@ -1,0 +1,74 @@
+import type { Estimator } from './estimators/estimator.js';
+import type { Lane } from './lane.js';
+import type { ServiceTime } from './service-time.js';
+import type { Ticket } from './ticket.js';
+
+/** How long a lane's waiters are kept. */
+export interface Patience {
+  /** The longest that a ticket in `lane`, which is not empty, may now have waited. */
+  allowedWaitMs(lane: Lane, now: number): number;
+  /** Hears that `lane` has lost a waiter, for lack of time or of room. */
+  shed(lane: Lane, now: number): void;
+  /** When the allowed wait may next change, with no call arriving or ending. */
+  changesAt(lane: Lane): number;
+}
+
+/** For a fixed limit: everyone is served in order, or waits the whole of `maxWait`. */
+export function fixedPatience(maxWaitMs: number): Patience {
+  return { allowedWaitMs: () => maxWaitMs, shed() {}, changesAt: () => Infinity };
+}
+
+/** How often a lane is looked at before any call has ended. */
+const BLIND_INTERVAL_MS = 100;
+/** A standing lane's wait, as a part of the service time's tail: enough to have a call ready for each free slot. */
+const STANDING_WAIT = 0.4;
+
+/**
+ * After CoDel, a queue that absorbs a burst is told from one that stands. A lane stands once its wait is longer than
+ * chance explains and it is not shrinking, and until it has lost nobody for as long.
+ */
+export class AdaptivePatience implements Patience {
+  private readonly maxWaitMs: number;
+  private readonly service: ServiceTime;
+  private readonly estimator: Estimator;
+
+  constructor(maxWaitMs: number, service: ServiceTime, estimator: Estimator) {
+    this.maxWaitMs = maxWaitMs;
+    this.service = service;
+    this.estimator = estimator;
+  }
+
+  allowedWaitMs(lane: Lane, now: number): number {
+    if (now >= lane.judgeAt) this.judge(lane, now);
+    return now < lane.standingUntil ? Math.min(this.maxWaitMs, STANDING_WAIT * this.service.tailMs) : this.maxWaitMs;
+  }
+
+  shed(lane: Lane, now: number): void {
+    if (now < lane.standingUntil || this.informed) lane.standingUntil = now + this.longWaitMs;
+  }
+
+  changesAt(lane: Lane): number {
+    return lane.judgeAt;
+  }
+
+  /** While the limit is still rising, a queue says nothing about the service. */
+  private get informed(): boolean {
+    return this.service.known && !this.estimator.learning;
+  }
+
+  /** A wait that is rare at 70% load. Chance makes longer queues before fewer slots. */
+  private get longWaitMs(): number {
+    return this.service.tailMs * (2 + 8 / this.estimator.limit);
+  }
+
+  private judge(lane: Lane, now: number): void {
+    const { service } = this;
+    const waitedMs = now - (lane.tickets.first as Ticket).since;
+    const backlogMs = (lane.cost / this.estimator.limit) * service.meanMs;
+    if (this.informed && lane.cost >= lane.judgedCost && Math.max(waitedMs, backlogMs) > this.longWaitMs) {
+      lane.standingUntil = now + this.longWaitMs;
+    }
+    lane.judgedCost = lane.cost;
+    lane.judgeAt = now + (service.known ? Math.max(1, 2 * service.meanMs) : BLIND_INTERVAL_MS);
+  }
+}

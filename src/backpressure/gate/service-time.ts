@@ -1,0 +1,29 @@
+/** How many samples the averages remember. */
+const MEMORY = 200;
+/** Timers cannot tell shorter times apart. */
+const LEAST_TAIL_MS = 1;
+
+/** How long calls have lately held their slots. The queue's sense of a long wait is drawn from it. */
+export class ServiceTime {
+  /** 0 until there is a sample. */
+  meanMs = 0;
+  private variance = 0;
+  private samples = 0;
+
+  get known(): boolean {
+    return this.samples > 0;
+  }
+
+  /** Three deviations above the mean, which is near the 99th percentile for most shapes. */
+  get tailMs(): number {
+    return Math.max(LEAST_TAIL_MS, this.meanMs + 3 * Math.sqrt(this.variance));
+  }
+
+  add(ms: number): void {
+    if (this.samples < MEMORY) this.samples++;
+    const weight = 1 / this.samples;
+    const deviation = ms - this.meanMs;
+    this.meanMs += weight * deviation;
+    this.variance = (1 - weight) * (this.variance + weight * deviation * deviation);
+  }
+}

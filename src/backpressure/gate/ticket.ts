@@ -1,0 +1,67 @@
+import { invalid } from '../../base/errors.js';
+import type { Linked } from '../../base/list.js';
+import { readChoice, readPositive } from '../../base/options.js';
+import { type EntryOptions, OUTCOMES, type Outcome, type Permit, PRIORITIES, type Refusal } from './api.js';
+import type { Lane } from './lane.js';
+import type { Share } from './settings.js';
+
+const NORMAL = PRIORITIES.indexOf('normal');
+
+/** What a ticket asks of the gate that issued it. */
+export interface Issuer {
+  withdraw(ticket: Ticket): void;
+  release(ticket: Ticket, outcome: Outcome | 'abandoned'): void;
+  responded(ticket: Ticket): void;
+}
+
+/** One call's whole passage through a gate: its place in the queue, then its permit or its refusal. */
+export class Ticket implements Permit, Linked<Ticket> {
+  state: 'waiting' | 'admitted' | 'refused' | 'ended' = 'waiting';
+  refusal: Refusal | undefined = undefined;
+  /** Set it on a waiting ticket, to hear when that is admitted or refused. It must not throw. */
+  onDecided: ((ticket: Ticket) => void) | undefined = undefined;
+  readonly caller: string;
+  /** The priority's place in `PRIORITIES`. */
+  readonly rank: number;
+  readonly cost: number;
+  share: Share | undefined = undefined;
+  /** When it arrived, and then when it was admitted. */
+  since: number;
+  /** The cost in flight on admission, its own included. */
+  inFlight = 0;
+  lane: Lane | undefined = undefined;
+  previous: Ticket | undefined = undefined;
+  next: Ticket | undefined = undefined;
+  private readonly issuer: Issuer;
+
+  constructor(issuer: Issuer, { caller = '', priority, cost }: EntryOptions, now: number) {
+    if (typeof caller !== 'string') throw invalid('caller', caller, 'use a string');
+    this.issuer = issuer;
+    this.caller = caller;
+    this.rank = priority === undefined ? NORMAL : PRIORITIES.indexOf(readChoice('priority', priority, PRIORITIES));
+    this.cost = cost === undefined ? 1 : readPositive('cost', cost);
+    this.since = now;
+  }
+
+  /** Gives up its place in the queue, if it has one. `onDecided` is not called. */
+  withdraw(): void {
+    if (this.state === 'waiting') this.issuer.withdraw(this);
+  }
+
+  release(outcome?: Outcome): void {
+    const checked = outcome === undefined ? 'success' : readChoice('outcome', outcome, OUTCOMES);
+    if (this.state === 'admitted') this.issuer.release(this, checked);
+  }
+
+  responded(): void {
+    if (this.state === 'admitted') this.issuer.responded(this);
+  }
+
+  abandon(): void {
+    if (this.state === 'admitted') this.issuer.release(this, 'abandoned');
+  }
+
+  [Symbol.dispose](): void {
+    this.release();
+  }
+}
