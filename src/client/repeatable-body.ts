@@ -1,0 +1,48 @@
+const MAX_KEPT_BYTES = 8 * 2 ** 20;
+
+/** Gives the body for each attempt, and says whether there can be another. */
+export interface RepeatableBody {
+  canRepeat(): boolean;
+  /** What to add to `init` on a retry. */
+  again(): RequestInit;
+}
+
+/** To be called before the first attempt, which reads a `Request`'s body. */
+export function repeatableBody(input: string | URL | Request, init: RequestInit): RepeatableBody {
+  const { body } = init;
+  if (body !== undefined && body !== null) {
+    const isStream = typeof body === 'object' && (Symbol.asyncIterator in body || 'getReader' in body);
+    return { canRepeat: () => !isStream, again: () => ({}) };
+  }
+  const copy = isRequest(input) && input.body ? input.clone().body : null;
+  if (copy === null) return { canRepeat: () => true, again: () => ({}) };
+
+  // A `Request` does not tell a string from an endless stream, so a copy is kept as far as that is cheap.
+  let kept: Blob | undefined;
+  readBounded(copy).then(
+    (blob) => {
+      kept = blob;
+    },
+    () => {},
+  );
+  return { canRepeat: () => kept !== undefined, again: () => ({ body: kept }) };
+}
+
+export function isRequest(input: string | URL | Request): input is Request {
+  return typeof input === 'object' && 'url' in input;
+}
+
+async function readBounded(stream: ReadableStream<Uint8Array>): Promise<Blob | undefined> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += chunk.length;
+    if (size > MAX_KEPT_BYTES) {
+      // Leaving the loop waits for the other copy to end, and must not hold these meanwhile.
+      chunks.length = 0;
+      return undefined;
+    }
+    chunks.push(chunk);
+  }
+  return new Blob(chunks);
+}

@@ -1,0 +1,47 @@
+/** Gives a header by its name in lower case. */
+export type HeaderReader = (name: string) => string | null | undefined;
+
+const DECIMAL = /^\d{1,15}(\.\d{1,15})?$/;
+const MONTHS = 'Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec'.split(' ');
+/** RFC 9110's three forms. `Date.parse` would read much junk as a date, and the third form as local time. */
+const HTTP_DATES = [
+  /^\w{3}, (?<day>\d\d?) (?<month>\w{3}) (?<year>\d{4}) (?<time>\d\d:\d\d:\d\d) GMT$/,
+  /^\w{6,9}, (?<day>\d\d)-(?<month>\w{3})-(?<year>\d\d) (?<time>\d\d:\d\d:\d\d) GMT$/,
+  /^\w{3} (?<month>\w{3}) {1,2}(?<day>\d\d?) (?<time>\d\d:\d\d:\d\d) (?<year>\d{4})$/,
+];
+/** `Date` has only whole seconds, so a clock this close to it is the better guide. */
+const AGREEING_CLOCKS_MS = 2000;
+
+export function readDecimal(text: string | null | undefined): number | undefined {
+  return typeof text === 'string' && DECIMAL.test(text.trim()) ? Number(text) : undefined;
+}
+
+export function readHttpDate(text: string | null | undefined): number | undefined {
+  for (const form of typeof text === 'string' ? HTTP_DATES : []) {
+    const { day = '', month = '', year = '', time } = form.exec((text as string).trim())?.groups ?? {};
+    const number = String(MONTHS.indexOf(month) + 1).padStart(2, '0');
+    const instant =
+      time === undefined
+        ? Number.NaN
+        : Date.parse(`${year.padStart(4, '20')}-${number}-${day.padStart(2, '0')}T${time}Z`);
+    if (!Number.isNaN(instant)) return instant;
+  }
+  return undefined;
+}
+
+/** The wait until an instant on the server's clock. */
+export function waitUntil(instant: number, header: HeaderReader, now: number): number {
+  const date = readHttpDate(header('date')) ?? now;
+  return Math.max(0, instant - (Math.abs(now - date) <= AGREEING_CLOCKS_MS ? now : date));
+}
+
+/** In milliseconds; `undefined` if it is missing or malformed. */
+export function readRetryAfter(header: HeaderReader, now: number): number | undefined {
+  const precise = readDecimal(header('retry-after-ms'));
+  if (precise !== undefined) return precise;
+  const text = header('retry-after');
+  const seconds = readDecimal(text);
+  if (seconds !== undefined) return Math.round(seconds * 1e6) / 1000;
+  const date = readHttpDate(text);
+  return date === undefined ? undefined : waitUntil(date, header, now);
+}
