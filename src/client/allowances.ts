@@ -12,15 +12,15 @@ const PROBE_DOUBLING_MS = 1000;
 
 /** A reset that recedes by more than rounding explains, as calls are made, is that of a bucket that refills steadily. */
 const RECEDING_MS = 2000;
-/** Such a bucket wastes its refill once it is full, so it is asked again when this part of the wait has passed. */
-const REFILL_PART = 0.75;
+/** Such a bucket wastes its refill once it is full, so it is asked again after this part of its reset. */
+const REFILL_PART = 0.1;
 
 interface Allowance {
   remaining: number;
   resetAt: number;
   seenAt: number;
-  /** The reset that was named when this run of falling figures began. */
-  firstResetAt: number;
+  /** What was said when this run of falling figures began. */
+  readonly first: { readonly remaining: number; readonly resetAt: number };
   readonly countsRequests: boolean;
 }
 
@@ -28,6 +28,8 @@ interface Allowance {
 export class Allowances {
   inFlight = 0;
   private readonly known = new Map<string, Allowance>();
+  /** The allowances that have shown themselves to refill steadily, each with a size that it has at least. */
+  private readonly refilling = new Map<string, number>();
   /** While it has yet to learn: how many may go at first, and since when. */
   private probing: { readonly calls: number; since: number; sent: number } | undefined;
 
@@ -80,9 +82,12 @@ export class Allowances {
       // Of answers that were under way together, the lowest figure is the latest.
       if (last !== undefined && sentAt <= last.seenAt && now < last.resetAt && remaining >= last.remaining) continue;
       if (last === undefined && this.known.size === MAX_ALLOWANCES) continue;
-      const firstResetAt = last !== undefined && remaining < last.remaining ? last.firstResetAt : resetAt;
-      const askAt = resetAt > firstResetAt + RECEDING_MS ? now + (resetAt - now) * REFILL_PART : resetAt;
-      this.known.set(name, { remaining, resetAt: askAt, seenAt: now, firstResetAt, countsRequests });
+      const first = last !== undefined && remaining < last.first.remaining ? last.first : { remaining, resetAt };
+      const recedes = resetAt > first.resetAt + RECEDING_MS && this.refilling.size < MAX_ALLOWANCES;
+      if (recedes && !this.refilling.has(name)) this.refilling.set(name, first.remaining);
+      // Never so soon that a whole call could not have come back.
+      const part = Math.min(1, Math.max(REFILL_PART, 2 / (this.refilling.get(name) ?? 0)));
+      this.known.set(name, { remaining, resetAt: now + (resetAt - now) * part, seenAt: now, first, countsRequests });
     }
   }
 
@@ -90,6 +95,7 @@ export class Allowances {
   forget(): void {
     if (this.known.size > 0) this.probe(1);
     this.known.clear();
+    this.refilling.clear();
   }
 
   private probe(calls: number): void {

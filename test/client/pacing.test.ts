@@ -4,7 +4,7 @@ import { createLimiter, manualClock, responseHeaders } from '../../src/index.js'
 import { forThisTest, openStore, PATIENT } from '../stores/support.js';
 import { until } from '../support/processes.js';
 import { REDIS, startRedis } from '../support/redis.js';
-import { reply, START, seeded, setup, tally, times, URL } from './support.js';
+import { offer, reply, START, seeded, setup, tally, times, URL } from './support.js';
 
 const as = (tenant) => ({ headers: { authorization: `Bearer ${tenant}` } });
 const firstGets = (status, headers) => (_, count) => reply(count === 1 ? status : 200, count === 1 ? headers : {});
@@ -32,6 +32,13 @@ describe('a limit that is known only from headers', () => {
     expect(tally(await outcomes(times(1000, () => client.fetch(URL))))).toEqual({ 200: 1000 });
     expect(seen.length).toBeLessThanOrEqual(1020);
     expect(seen.at(-1).at).toBeLessThan(40_000 / 0.9);
+  });
+
+  it.each(algorithms)('is met by a steady stream of twice its rate: %s', async (algorithm) => {
+    const { client, clock, seen } = setup(limitedBy({ algorithm, limit: 100, per: '10s' }, 'x-ratelimit'));
+    await offer(clock, 20, 100, () => client.fetch(URL));
+    expect(tally(seen.map(({ status }) => status))[200]).toBeGreaterThanOrEqual(900);
+    expect(seen.filter(({ status }) => status === 429).length).toBeLessThanOrEqual(20);
   });
 
   it('holds nothing back for long where there is none, or the first answers are slow', async () => {
