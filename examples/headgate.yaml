@@ -30,4 +30,6 @@ rules:
 gateway:
   listen: 127.0.0.1:8080
   routes:
-    - { path: /**, upstream: "${UPSTREAM:-http://127.0.0.1:3000}" }
+    - path: /**
+      upstream: "${UPSTREAM:-http://127.0.0.1:3000}"
+      gate: { concurrency: adaptive } # sheds what the service has no capacity for

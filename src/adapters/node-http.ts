@@ -1,11 +1,12 @@
 // Translation to and from node:http, for every framework that is built on it.
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { RejectedError } from '../base/errors.js';
 import type { Eventually } from '../base/eventually.js';
 import { EXPOSE_HEADERS } from '../rules/cors.js';
 import type { RequestView } from '../rules/request.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import type { RateLimitInfo, Verdict } from '../rules/verdict.js';
-import type { HttpRefusal } from '../signals/refusal.js';
+import { type HttpRefusal, overloadResponse } from '../signals/refusal.js';
 
 declare module 'http' {
   interface IncomingMessage {
@@ -23,13 +24,15 @@ export class NodeRequest implements RequestView<IncomingMessage> {
   readonly target: string;
   readonly peer: string | undefined;
   readonly native: IncomingMessage;
+  private readonly socket: IncomingMessage['socket'];
   private readonly headers: IncomingMessage['headers'];
   private readonly response: ServerResponse | undefined;
 
   constructor(request: IncomingMessage, response: ServerResponse | undefined, target: string = request.url ?? '/') {
     this.method = get(request, 'method') ?? 'GET';
     this.target = target;
-    this.peer = get(request, 'socket').remoteAddress;
+    this.socket = get(request, 'socket');
+    this.peer = this.socket.remoteAddress;
     this.native = request;
     this.headers = get(request, 'headers');
     this.response = response;
@@ -40,15 +43,13 @@ export class NodeRequest implements RequestView<IncomingMessage> {
     return typeof value === 'string' ? value : Array.isArray(value) ? value.join(', ') : undefined;
   }
 
-  signal(): AbortSignal {
-    const controller = new AbortController();
-    if (this.response !== undefined) whenEnded(this.response, () => this.gone && controller.abort());
-    return controller.signal;
+  whenGone(listener: () => void): void {
+    if (this.response !== undefined) whenEnded(this.response, () => this.gone && listener());
   }
 
-  /** The client has left. */
   get gone(): boolean {
-    return this.native.socket.destroyed;
+    // Node ends its side as soon as the client does, a turn or two before the connection closes.
+    return !this.socket.writable;
   }
 }
 
@@ -64,12 +65,9 @@ export function guard(rules: RuleSet, request: NodeRequest, response: ServerResp
   );
 }
 
-function apply(
-  { refusal, headers, info, finish }: Verdict,
-  request: IncomingMessage,
-  response: ServerResponse,
-): boolean {
-  if (finish !== undefined) whenEnded(response, finish);
+function apply(verdict: Verdict, request: IncomingMessage, response: ServerResponse): boolean {
+  const { refusal, headers, info } = verdict;
+  follow(response, verdict);
   if (info === undefined && refusal === undefined) return true;
   const isTightest = info !== undefined && attach(info, request);
   if (get(response, 'headersSent')) return refusal === undefined;
@@ -104,6 +102,22 @@ export function sendRefusal(response: ServerResponse, { status, body }: HttpRefu
   response.end(body);
 }
 
+/** Tells the verdict how its response goes. */
+export function follow(response: ServerResponse, { begin, finish }: Verdict): void {
+  if (begin !== undefined) whenBegun(response, begin);
+  if (finish !== undefined) whenEnded(response, finish);
+}
+
+/** Node has no event for this, but every head goes through `writeHead`, the implicit ones too. */
+function whenBegun(response: ServerResponse, begin: (status: number) => void): void {
+  const writeHead = get(response, 'writeHead');
+  set(response, 'writeHead', (...args: unknown[]): unknown => {
+    const result = Reflect.apply(writeHead, response, args);
+    begin(response.statusCode);
+    return result;
+  });
+}
+
 /** Calls `finish` exactly once, however the exchange ends. */
 export function whenEnded(response: ServerResponse, finish: (status: number | undefined) => void): void {
   const { socket } = response.req;
@@ -119,6 +133,26 @@ export function whenEnded(response: ServerResponse, finish: (status: number | un
   response.on('close', end);
   // A pipelined response that is still queued hears nothing when its connection closes.
   if (response.socket === null) socket.setMaxListeners(0).on('close', end);
+}
+
+/**
+ * Error middleware that answers a `RejectedError` with 503 and its retry hint, so that overload travels up a call
+ * chain. It passes any other error on.
+ *
+ * @example
+ * app.use(answerRejections); // after the routes
+ */
+export function answerRejections(
+  error: unknown,
+  _request: IncomingMessage,
+  response: ServerResponse,
+  next: (error: unknown) => void,
+): void {
+  if (error instanceof RejectedError && !response.headersSent) {
+    // Even a rate limit is the service's own trouble here, and no fault of its caller.
+    const { refusal, headers } = overloadResponse(error.retryAfterMs);
+    sendRefusal(response, refusal, headers);
+  } else next(error);
 }
 
 export function connectMiddleware(

@@ -1,14 +1,21 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { invalid, RejectedError } from '../base/errors.js';
 import type { Listenable } from '../base/events.js';
 import type { RateLimitOptions } from '../rules/options.js';
 import type { RuleEvents } from '../rules/rule-set.js';
-import { connectMiddleware, guard, NodeRequest } from './node-http.js';
+import { errorResponse } from '../signals/refusal.js';
+import { answerRejections, connectMiddleware, guard, NodeRequest, sendRefusal } from './node-http.js';
 import { createRuleSet, withEvents } from './setup.js';
 
 export type { Policy, RateLimitOptions } from '../rules/options.js';
 export type { RateLimitInfo } from '../rules/verdict.js';
 export { responseHeaders } from '../signals/response-headers.js';
 export { clientAddress } from './node-address.js';
+export { answerRejections } from './node-http.js';
+
+const INTERNAL_ERROR = errorResponse(500, 'internal_error', 'The request could not be handled.');
+
+type Handler<Result> = (request: IncomingMessage, response: ServerResponse) => Result;
 
 export interface NodeRateLimit extends Listenable<RuleEvents> {
   /** Whether the request may go on; if not, it has been answered. Rejects if one of your functions throws. */
@@ -26,12 +33,40 @@ export interface NodeRateLimit extends Listenable<RuleEvents> {
  *   if (await limit(request, response)) response.end('hello');
  * });
  */
-export function rateLimit(options: RateLimitOptions<IncomingMessage>): NodeRateLimit {
+export function rateLimit(options: RateLimitOptions<IncomingMessage>): NodeRateLimit;
+/**
+ * `handler`, behind the limits. A `RejectedError` from it becomes a 503 with its hint. Any other error is answered
+ * with 500, and thrown on.
+ *
+ * @example
+ * createServer(rateLimit({ gate: {} }, async (request, response) => response.end(await work())));
+ */
+export function rateLimit(
+  options: RateLimitOptions<IncomingMessage>,
+  handler: Handler<unknown>,
+): Handler<Promise<void>> & Listenable<RuleEvents>;
+export function rateLimit(options: RateLimitOptions<IncomingMessage>, handler?: Handler<unknown>): object {
+  if (handler !== undefined && typeof handler !== 'function') throw invalid('handler', handler, 'use a function');
   const rules = createRuleSet(options);
   const middleware = connectMiddleware(rules);
   const check = async (request: IncomingMessage, response: ServerResponse): Promise<boolean> =>
     guard(rules, new NodeRequest(request, response), response);
   const limit = (request: IncomingMessage, response: ServerResponse, next?: (error?: unknown) => void): unknown =>
     next === undefined ? check(request, response) : middleware(request, response, next);
-  return withEvents(limit, rules) as NodeRateLimit;
+  return withEvents(handler === undefined ? limit : behind(check, handler), rules);
+}
+
+function behind(check: Handler<Promise<boolean>>, handler: Handler<unknown>): Handler<Promise<void>> {
+  return async (request, response) => {
+    try {
+      if (await check(request, response)) await handler(request, response);
+    } catch (error) {
+      answerRejections(error, request, response, () => {
+        // A response that never ended would keep its permit and its slots.
+        if (!response.headersSent) sendRefusal(response, INTERNAL_ERROR, []);
+        else if (!response.writableEnded) response.destroy();
+        if (!(error instanceof RejectedError)) throw error;
+      });
+    }
+  };
 }

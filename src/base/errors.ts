@@ -11,11 +11,17 @@ export class RejectedError extends Error {
   readonly reason: RejectionReason;
   /** How long to stay away; `Infinity` if no wait helps. */
   readonly retryAfterMs: number;
+  /** With `headers`, what web frameworks read from an error that escapes a handler, so that it is a 503 unaided. */
+  readonly statusCode = 503;
 
   constructor(reason: RejectionReason, retryAfterMs: number = Infinity) {
     super(`Rejected (${reason})${retryAfterMs === Infinity ? '' : `: retry after ${retryAfterMs} ms`}`);
     this.reason = reason;
     this.retryAfterMs = retryAfterMs;
+  }
+
+  get headers(): Record<string, string> {
+    return this.retryAfterMs < Infinity ? { 'Retry-After': `${Math.max(1, Math.ceil(this.retryAfterMs / 1000))}` } : {};
   }
 }
 

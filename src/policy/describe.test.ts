@@ -34,8 +34,24 @@ test.each([
     'limit: 1, per: 1s, key: [ip, "header:X-Key"], onMissingKey: deny, match: { method: post, except: /health }',
     'Counts POST requests except requests for /health, by client address and by the header x-key.\n  A request with no such key gets 401.',
   ],
+  [
+    'priority: Critical, caller: ip',
+    'Applies to all requests, with no limit.\n  At a gate they are critical.\n  At a gate, clients take turns by address.',
+  ],
 ])('puts %s in plain words', (fields, words) => {
   expect(describePolicy(parsePolicy(`rules: [{ name: r, ${fields} }]`, 'p.yaml', {}))).toContain(words);
+});
+
+test.each([
+  ['concurrency: adaptive', 'A gate finds how many requests may be in flight, and answers the excess with 503.'],
+  [
+    'concurrency: 20, queue: 100, maxWait: 1s',
+    'A gate lets 20 requests be in flight, and answers the excess with 503.\n    Up to 100 may wait.\n    None waits longer than 1 second.',
+  ],
+  ['callers: { shop: { reserved: 0.5, weight: 3 } }', 'The caller shop has weight 3 and 50% reserved.'],
+])('puts a gate with %s in plain words', (fields, words) => {
+  const text = `{ rules: [], gateway: { routes: [{ upstream: "http://127.0.0.1:1", gate: { ${fields} } }] } }`;
+  expect(describePolicy(parsePolicy(text, 'p.yaml', {}))).toContain(words);
 });
 
 test('shows no secret', () => {

@@ -3,7 +3,8 @@ import { type LimitSettings, readLimit } from '../limiter/limit-options.js';
 import { readKeyPart } from '../rules/keys.js';
 import { type LimitConfig, type LimitsConfig, limitOptionsOf } from '../rules/schema/limit.js';
 import type { Match } from '../rules/schema/match.js';
-import type { RuleConfig } from '../rules/schema/rule.js';
+import { isForGateAlone, type RuleConfig } from '../rules/schema/rule.js';
+import { describeGate, describeStanding } from './describe-gate.js';
 import type { PolicyFile } from './schema.js';
 import { kindOf, type StoreConfig } from './store-schema.js';
 
@@ -23,8 +24,11 @@ export function describePolicy(policy: PolicyFile): string {
       ? "No proxy is trusted: a client's address is that of its connection."
       : "A client's address is the one that the trusted proxies report.",
     ...(Object.keys(callers).length > 0 ? [`Known callers: ${number(Object.keys(callers).length)}.`] : []),
+    ...describeGate(policy.gate),
   ];
-  const routes = gateway?.routes.map((route) => `  Sends ${describeMatch(route)} to ${route.upstream}.`);
+  const routes = gateway?.routes.flatMap((route) =>
+    [`Sends ${describeMatch(route)} to ${route.upstream}.`, ...describeGate(route.gate).map(indent)].map(indent),
+  );
   return [
     general,
     ...rules.map((rule) => describeRule(rule, kindOf(policy.store) === 'Redis')),
@@ -44,6 +48,11 @@ function describeStore(store: StoreConfig = {}): string {
 
 function describeRule(rule: RuleConfig, inRedis: boolean): string[] {
   const { name, match = {}, onMissingKey = 'address', exempt = [], tiers, limits, maxWait } = rule;
+  if (isForGateAlone(rule))
+    return [
+      `Rule ${name}`,
+      ...[`Applies to ${describeMatch(match)}, with no limit.`, ...describeStanding(rule)].map(indent),
+    ];
   const key = Array.isArray(rule.key) ? rule.key : ['ip'];
   const lines = [`Counts ${describeMatch(match)}, ${describeKey(key)}.`];
   if (key.some((part) => !/^(ip|global)$/i.test(part)))
@@ -62,6 +71,7 @@ function describeRule(rule: RuleConfig, inRedis: boolean): string[] {
   if (rule.dryRun) lines.push('Dry run: it refuses nothing.');
   else if (maxWait !== undefined)
     lines.push(`A request over the limit is held for up to ${formatDuration(readDuration('maxWait', maxWait))}.`);
+  if (!rule.dryRun) lines.push(...describeStanding(rule));
   return [`Rule ${name}`, ...lines.map(indent)];
 }
 

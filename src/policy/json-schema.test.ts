@@ -9,6 +9,7 @@ const validate = new Ajv({ allowUnionTypes: true, strictSchema: false }).compile
 
 test.each([
   EXAMPLE,
+  'rules: [{ name: a, priority: critical, caller: ip }]\ngate: { concurrency: 5, callers: { a: { weight: 2 } } }',
   'rules: [{ name: a, limit: "${LIMIT}", per: 1m, dryRun: "${TRIAL}", key: [ip, "header:X"], chargeOn: 4xx, exempt: private }]',
   'rules: [{ name: a, limit: unlimited, per: 1m, match: { except: [/a, { method: GET }] }, exempt: { addresses: private } }]',
   'rules: []\ntrustedProxies: { hops: 1 }\nheaders: none\nstore: { maxKeys: 10 }\njwt: { secret: s, algorithms: [HS256] }',
@@ -25,6 +26,7 @@ test.each([
   ['sliding-log', 'sliding'],
   ['per: 15m', 'per: 900'],
   ['limit: 5', 'limit: -5'],
+  ['concurrency: adaptive', 'concurrency: adaptiv'],
   ['limit: 5', 'limit: 5\n    skip: true'],
   ['- name: login\n    match', '- match'],
   ['apiKeys: ["${ACME_KEY}"], ', ''],

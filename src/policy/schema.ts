@@ -3,6 +3,7 @@ import { invalid } from '../base/errors.js';
 import { readListen } from '../base/listen.js';
 import { readHttpUrl } from '../rules/http-url.js';
 import { crossChecked, discreetFix, fix, mapping, readBy, text } from '../rules/schema/fields.js';
+import { gate } from '../rules/schema/gate.js';
 import { conditionFields } from '../rules/schema/match.js';
 import { checkPolicy, policyFields } from '../rules/schema/policy.js';
 import { checkLimitsFit, store } from './store-schema.js';
@@ -16,6 +17,7 @@ export function readUpstream(field: string, text: string): string {
 const route = mapping({
   ...conditionFields,
   upstream: readBy(text, readUpstream).describe('Where to send the requests, such as http://127.0.0.1:3000.'),
+  gate: gate.optional().describe("A gate for this route alone, in place of the policy's."),
 });
 
 const gateway = mapping({

@@ -31,5 +31,7 @@ function mayHold({ rule }: RuleItem): boolean {
 }
 
 function waitTerms(maxWait: number, request: RequestView): WaitTerms {
-  return { maxWait, caller: undefined, weight: 1, signal: request.signal() };
+  const controller = new AbortController();
+  request.whenGone(() => controller.abort());
+  return { maxWait, caller: undefined, weight: 1, signal: controller.signal };
 }

@@ -4,7 +4,13 @@ export const EXPOSE_HEADERS = 'Access-Control-Expose-Headers';
  * Adds what a page needs in order to read `headers`. Whether it may read an ordinary response at all is for the
  * service to say; but a refusal never reaches the service, so for that `origins` decides.
  */
-export function addCorsHeaders(headers: string[], origin: string, origins: readonly string[], refused: boolean): void {
+export function addCorsHeaders(
+  headers: string[],
+  origin: string | undefined,
+  origins: readonly string[],
+  refused: boolean,
+): void {
+  if (origin === undefined) return;
   const names = headers.filter((_, index) => index % 2 === 0);
   if (names.length > 0) headers.push(EXPOSE_HEADERS, names.join(', '));
   if (!refused) return;

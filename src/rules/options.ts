@@ -1,3 +1,4 @@
+import type { Gate, GateOptions, Priority } from '../backpressure/gate/index.js';
 import type { ClockOption } from '../base/clock.js';
 import type { Duration } from '../base/duration.js';
 import type { Eventually } from '../base/eventually.js';
@@ -33,11 +34,24 @@ interface CountingOptions {
 
 export type RuleLimits = Record<string, LimitOptions & CountingOptions>;
 
-interface RuleFields<Request> extends Omit<CountingOptions, 'key' | 'cost'> {
+/** How a gate treats a request. The first rule that matches and says so decides. */
+export interface StandingOptions<Request> {
+  /** Who is served first under overload. Default: the caller's entry in `callers`, or else `normal`. */
+  priority?: Priority | Computed<Request, Priority | null | undefined>;
+  /** Who takes turns at the gate. Default: each of `callers`, and everyone else as one. `ip` tells those apart too. */
+  caller?: 'ip' | `jwt:${string}` | Computed<Request, string | number | null | undefined>;
+}
+
+interface Scope<Request> extends StandingOptions<Request> {
   /** Required in a policy, and with a shared store. */
   name?: string;
   /** Default: every request. `except` takes paths or conditions. */
   match?: ConditionOptions & { except?: OneOrMany<string | ConditionOptions> };
+  /** Leaves a request alone if it returns true. */
+  skip?: Computed<Request, boolean>;
+}
+
+interface RuleFields<Request> extends Scope<Request>, Omit<CountingOptions, 'key' | 'cost'> {
   /** What to count by. Default `ip`. A function returns nothing for a missing key. */
   key?: CountingOptions['key'] | Computed<Request, string | number | null | undefined>;
   /** Default 1. A function may return a cost per limit name. */
@@ -52,8 +66,6 @@ interface RuleFields<Request> extends Omit<CountingOptions, 'key' | 'cost'> {
   onStoreFailure?: FailureMode;
   /** Hold a request for up to this long instead of refusing it. */
   maxWait?: Duration;
-  /** Leaves a request alone if it returns true. */
-  skip?: Computed<Request, boolean>;
 }
 
 interface Tiers<Request> {
@@ -78,15 +90,21 @@ export interface CallerOptions {
   /** Sent as `X-API-Key`, or as a bearer key. */
   apiKeys: OneOrMany<string>;
   tier?: string;
+  /** At a gate, unless a rule says otherwise. Default `normal`. */
+  priority?: Priority;
   /** In place of the limits of the same names, where those are keyed by `caller`. */
   limits?: Record<string, LimitOptions & Omit<CountingOptions, 'key'>>;
   /** A date on which this caller's quotas start a cycle. */
   anchor?: string;
 }
 
+type GateOption = Omit<GateOptions, 'clock' | 'random'> | Gate;
+
 export interface Settings extends AddressOptions {
   /** Default: a `memoryStore()` of its own. */
   store?: Store;
+  /** Caps the requests in flight, and sheds the excess with 503: options, or a gate to share. Default: none. */
+  gate?: GateOption;
   /** Default `x-ratelimit`. */
   headers?: OneOrMany<HeaderStyle> | 'none';
   /** The origins, or `*`, whose pages may read a refusal. */
@@ -105,11 +123,13 @@ export interface Settings extends AddressOptions {
 
 /** All rules and their settings. */
 export interface Policy<Request = unknown> extends Settings {
-  rules: readonly (RuleOptions<Request> & { name: string })[];
+  /** A rule with a `priority` or `caller` needs no limit. */
+  rules: readonly ((RuleOptions<Request> | Scope<Request>) & { name: string })[];
 }
 
-/** One rule's fields with the settings beside them, or a whole policy. */
+/** One rule's fields with the settings beside them, a gate with no limit, or a whole policy. */
 export type RateLimitOptions<Request> = { clock?: ClockOption } & (
   | (RuleOptions<Request> & Settings)
-  | { policy: Policy<Request> }
+  | (Scope<Request> & Settings & { gate: GateOption })
+  | (StandingOptions<Request> & { policy: Policy<Request>; gate?: GateOption })
 );

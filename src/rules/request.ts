@@ -8,8 +8,10 @@ export interface RequestView<Native = unknown> {
   readonly peer: string | undefined;
   /** What the user's own functions are given. */
   readonly native: Native;
+  /** The client has left. */
+  readonly gone: boolean;
   /** `name` is in lower case. Repeated headers are joined by commas. */
   header(name: string): string | undefined;
-  /** Aborts if the client leaves. Only asked of a request that is held. */
-  signal(): AbortSignal | undefined;
+  /** Calls `listener` if the client leaves. Only asked of a request that is held. */
+  whenGone(listener: () => void): void;
 }

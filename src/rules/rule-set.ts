@@ -1,3 +1,4 @@
+import { type Gate, PromiseGate, readSettings } from '../backpressure/gate/index.js';
 import type { Clock } from '../base/clock.js';
 import type { DenialReason } from '../base/errors.js';
 import { Emitter } from '../base/events.js';
@@ -14,12 +15,14 @@ import { DEFAULT_IPV6_PREFIX } from './address.js';
 import { admit } from './admission.js';
 import { AddressReader } from './client-address.js';
 import { addCorsHeaders } from './cors.js';
+import { Gatekeeper } from './gatekeeper.js';
 import { TokenVerifier } from './jwt.js';
 import { MatchIndex } from './match-index.js';
 import type { RequestView } from './request.js';
 import { type Demand, Rule, type RuleItem } from './rule.js';
+import { type GateConfig, isGate } from './schema/gate.js';
 import type { PolicyConfig } from './schema/policy.js';
-import { describeCharges, finisherOf, type RateLimitInfo, type Verdict } from './verdict.js';
+import { describeCharges, finisherOf, type RateLimitInfo, UNCOUNTED, type Verdict } from './verdict.js';
 import { type Caller, type Directory, Visit } from './visit.js';
 
 export interface RuleEvents {
@@ -27,7 +30,6 @@ export interface RuleEvents {
   decision: Decision & { rule: string; key: string; dryRun: boolean };
 }
 
-const UNCOUNTED: Verdict = { refusal: undefined, headers: [], info: undefined, finish: undefined };
 const MISSING_KEY = errorResponse(401, 'unauthorized', 'This request needs a valid key.');
 
 /** A policy in force: request in, verdict out. */
@@ -40,6 +42,11 @@ export class RuleSet implements Directory {
   private readonly tokens: TokenVerifier | undefined;
   private readonly styles: readonly HeaderStyle[];
   private readonly origins: readonly string[];
+  private readonly clock: Clock | undefined;
+  private readonly ownGates: Gate[] = [];
+  private readonly gatekeeper: Gatekeeper | undefined;
+  /** A gate beside one rule's fields is only for the requests that the rule applies to. */
+  private readonly gatesAll: boolean;
 
   constructor(policy: PolicyConfig, clock: Clock | undefined, warn: (message: string) => void) {
     const { store = memoryStore(), callers = {} } = policy;
@@ -53,6 +60,9 @@ export class RuleSet implements Directory {
     this.tokens = policy.jwt && new TokenVerifier(policy.jwt, this.engine.clock, warn);
     this.styles = readHeaderStyles('headers', policy.headers ?? 'x-ratelimit');
     this.origins = policy.cors?.origins ?? [];
+    this.clock = clock;
+    this.gatekeeper = policy.gate && this.keep(policy.gate);
+    this.gatesAll = policy.rules.every(({ gate }) => gate === undefined);
     for (const [name, settings] of Object.entries(callers)) {
       const caller = { ...settings, name };
       for (const apiKey of settings.apiKeys) this.callersByKey.set(apiKey, caller);
@@ -63,8 +73,33 @@ export class RuleSet implements Directory {
     return new Visit(request, this);
   }
 
-  /** Throws or rejects, with nothing charged, if a user's function does or if the client leaves while held. */
-  judge(visit: Visit): Eventually<Verdict> {
+  /** Puts a gate under these rules, for `judge`. One that is made here is closed with them. */
+  keep(config: GateConfig): Gatekeeper {
+    const gate = isGate(config) ? config : new PromiseGate(readSettings({ ...config, clock: this.clock }));
+    if (gate !== config) this.ownGates.push(gate);
+    return new Gatekeeper(gate, this.origins);
+  }
+
+  /**
+   * The limits come first, so that a caller who is over one takes no place in the gate's queue. Throws or rejects,
+   * with nothing charged, if a user's function does or if the client leaves while held.
+   */
+  judge(visit: Visit, gatekeeper: Gatekeeper | undefined = this.gatekeeper): Eventually<Verdict> {
+    if (gatekeeper === undefined) return this.count(visit);
+    return andThen(this.count(visit), (verdict) =>
+      verdict.refusal === undefined && (this.gatesAll || visit.gateRules.length > 0)
+        ? gatekeeper.admit(visit, verdict)
+        : verdict,
+    );
+  }
+
+  /** Turns away the requests that are being held. */
+  close(): void {
+    this.engine.waiting.close();
+    for (const gate of this.ownGates) void gate.close();
+  }
+
+  private count(visit: Visit): Eventually<Verdict> {
     const rules = this.index.candidates(visit).filter(({ matcher }) => matcher.matches(visit));
     if (rules.length === 0) return UNCOUNTED;
     const token = this.tokens && rules.some(({ needsClaims }) => needsClaims) ? visit.bearerToken : undefined;
@@ -73,11 +108,6 @@ export class RuleSet implements Directory {
       visit.claims = claims;
       return this.judgeBy(rules, visit);
     });
-  }
-
-  /** Turns away the requests that are being held. */
-  close(): void {
-    this.engine.waiting.close();
   }
 
   private judgeBy(rules: readonly Rule[], visit: Visit): Eventually<Verdict> {
@@ -99,7 +129,7 @@ export class RuleSet implements Directory {
       }
     }
     if (items === undefined) {
-      return andThen(this.tryOut(trials), (charges) => ({ ...UNCOUNTED, finish: finisherOf(charges) }));
+      return andThen(this.tryOut(trials), (charges) => ({ ...UNCOUNTED, charges, finish: finisherOf(charges) }));
     }
     return andThen(admit(this.engine, items, visit.request), (result) => {
       if (!(result instanceof Charge && result.decision.allowed)) return this.conclude(visit, result, []);
@@ -135,9 +165,8 @@ export class RuleSet implements Directory {
     info: RateLimitInfo | undefined,
     charges: readonly Charge[],
   ): Verdict {
-    const origin = visit.request.header('origin');
-    if (origin !== undefined) addCorsHeaders(headers, origin, this.origins, refusal !== undefined);
-    return { refusal, headers, info, finish: finisherOf(charges) };
+    addCorsHeaders(headers, visit.request.header('origin'), this.origins, refusal !== undefined);
+    return { refusal, headers, info, charges, begin: undefined, finish: finisherOf(charges) };
   }
 
   private announce({ decision, item }: Charge | Refusal, dryRun: boolean): void {

@@ -10,7 +10,8 @@ import { type Address, parseRanges, rangeTest } from './address.js';
 import { hashedKey, KeyReader } from './keys.js';
 import { Matcher } from './matcher.js';
 import { type Plan, Plans } from './plans.js';
-import { limitsIn, type RuleConfig } from './schema/rule.js';
+import { isForGateAlone, limitsIn, type RuleConfig } from './schema/rule.js';
+import { hasStanding } from './standing.js';
 import type { Visit } from './visit.js';
 
 /** What one limit of one rule wants charged for a request. */
@@ -41,7 +42,9 @@ export class Rule {
   private readonly functions: readonly (keyof Computed)[];
   private readonly exemptNames: ReadonlySet<string>;
   private readonly isExemptAddress: ((address: Address) => boolean) | undefined;
-  private readonly plans: Plans;
+  private readonly speaksToGate: boolean;
+  /** Missing if the rule has no limit. */
+  private readonly plans: Plans | undefined;
 
   constructor(config: RuleConfig, path: readonly string[], engine: Engine) {
     const { key = ['ip'], exempt = [], maxWait = 0 } = config;
@@ -59,15 +62,21 @@ export class Rule {
     this.needsClaims =
       typeof config.limits === 'function' ||
       typeof config.tier === 'string' ||
+      (typeof config.caller === 'string' && config.caller.startsWith('jwt:')) ||
       keys.some((part) => part.startsWith('jwt:'));
-    this.plans = new Plans(path, this.name, config, this.matcher, engine);
+    this.speaksToGate = config.gate !== undefined || (!config.dryRun && hasStanding(config));
+    this.plans = isForGateAlone(config) ? undefined : new Plans(path, this.name, config, this.matcher, engine);
   }
 
   demand(visit: Visit): Eventually<Demand> {
-    if (this.exempts(visit)) return [];
     const { skip } = this.config;
-    if (skip === undefined) return this.computeDemand(visit);
-    return andThen(settled(skip(visit.request.native)), (skipped) => (skipped ? [] : this.computeDemand(visit)));
+    if (skip === undefined) return this.apply(visit);
+    return andThen(settled(skip(visit.request.native)), (skipped) => (skipped ? [] : this.apply(visit)));
+  }
+
+  private apply(visit: Visit): Eventually<Demand> {
+    if (this.speaksToGate) visit.gateRules = [...visit.gateRules, this];
+    return this.plans === undefined || this.exempts(visit) ? [] : this.computeDemand(visit);
   }
 
   private exempts(visit: Visit): boolean {
@@ -119,14 +128,15 @@ export class Rule {
   /** A request with no key gets the default tier. */
   private planFor(visit: Visit, computed: Computed, hasKey: boolean): Plan {
     const { limits, tier, tiers } = this.config;
-    if (typeof limits === 'function') return this.plans.computed(computed.limits);
-    if (!hasKey) return this.plans.of(undefined, undefined);
+    const plans = this.plans as Plans;
+    if (typeof limits === 'function') return plans.computed(computed.limits);
+    if (!hasKey) return plans.of(undefined, undefined);
     const { caller } = visit;
-    if (tiers === undefined) return this.plans.of(undefined, caller);
-    if (tier === undefined) return this.plans.of(caller?.tier, caller);
-    if (typeof tier === 'string') return this.plans.of(visit.claim(tier.slice('jwt:'.length)), caller);
+    if (tiers === undefined) return plans.of(undefined, caller);
+    if (tier === undefined) return plans.of(caller?.tier, caller);
+    if (typeof tier === 'string') return plans.of(visit.claim(tier.slice('jwt:'.length)), caller);
     const name = computed.tier ?? undefined;
-    return this.plans.of(name === undefined ? undefined : readChoice('tier', name, Object.keys(tiers)), caller);
+    return plans.of(name === undefined ? undefined : readChoice('tier', name, Object.keys(tiers)), caller);
   }
 
   private costOf(name: string, computed: Computed): number {

@@ -28,9 +28,22 @@ export interface Verdict {
   readonly headers: readonly string[];
   /** Missing if no rule counted the request. */
   readonly info: RateLimitInfo | undefined;
+  /** What the request has been charged. */
+  readonly charges: readonly Charge[];
+  /** If present, to be called when the response's head is written. */
+  readonly begin: ((status: number) => void) | undefined;
   /** If present, to be called when the response has ended, or with no status if the client left before one. */
   readonly finish: ((status: number | undefined) => void) | undefined;
 }
+
+export const UNCOUNTED: Verdict = {
+  refusal: undefined,
+  headers: [],
+  info: undefined,
+  charges: [],
+  begin: undefined,
+  finish: undefined,
+};
 
 export function describeCharges(
   decision: Decision,

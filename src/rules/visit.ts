@@ -4,6 +4,7 @@ import type { AddressReader } from './client-address.js';
 import type { Claims } from './jwt.js';
 import { readPath, readQuery, type Segments, splitTarget } from './path.js';
 import type { RequestView } from './request.js';
+import type { Rule } from './rule.js';
 import type { CallerSettings } from './schema/settings.js';
 
 export interface Caller extends CallerSettings {
@@ -22,11 +23,15 @@ export interface Place {
   readonly segments: Segments;
 }
 
+const NO_RULES: readonly Rule[] = [];
+
 /** A request, with the facts about it that rules ask for, each worked out once and only if asked. */
 export class Visit<Native = unknown> {
   readonly request: RequestView<Native>;
   /** Set beforehand, where a rule needs them, since verifying takes time. */
   claims: Claims | undefined = undefined;
+  /** The rules that apply to it and have a say at the gate, in their order. */
+  gateRules = NO_RULES;
   private readonly directory: Directory;
   private knownPlaces: Place[] | undefined = undefined;
   private knownQuery: URLSearchParams | undefined = undefined;

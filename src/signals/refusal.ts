@@ -25,6 +25,16 @@ const WORDINGS: Readonly<Record<RejectionReason, Wording>> = {
   closed: OVERLOADED,
 };
 
+/** What to tell a client whose request was shed, here or further down a call chain. */
+export function overloadResponse(retryAfterMs: number): { refusal: HttpRefusal; headers: string[] } {
+  // Never "retry now".
+  const wait = Math.max(1, retryAfterMs);
+  return {
+    refusal: refusalFor('overloaded', wait),
+    headers: wait < Infinity ? ['Retry-After', `${wholeSeconds(wait)}`] : [],
+  };
+}
+
 export function refusalFor(reason: RejectionReason, retryAfterMs: number): HttpRefusal {
   const [status, error, message] = WORDINGS[reason];
   const advice = retryAfterMs < Infinity ? ` Please retry after ${wholeSeconds(retryAfterMs)} seconds.` : '';

@@ -1,6 +1,6 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect, onTestFinished } from 'vitest';
-import { manualClock } from '../../src/index.js';
+import { createGate, manualClock } from '../../src/index.js';
 import { call, eventually, open } from '../support/http.js';
 
 export const START = Date.parse('2027-01-31T12:00:00Z');
@@ -18,8 +18,7 @@ export const times = (count, request = {}) => Array.from({ length: count }, () =
  * A sample service behind `front`, on a clock that stands still. The service answers with the status in `X-Status`,
  * except that it leaves the response to a request with `X-Hang` in `hanging`.
  */
-export async function startSite(front, policy) {
-  const clock = manualClock(START);
+export async function startSite(front, policy, clock = manualClock(START)) {
   const [served, hanging, warnings] = [[], [], []];
   const url = await front.start(policy, { clock, warn: (message) => warnings.push(message) }, (request, response) => {
     served.push(request.url);
@@ -46,6 +45,41 @@ export async function startSite(front, policy) {
       return { answer, leave };
     },
   };
+}
+
+/** Starts a request that the service holds until `end`. */
+export async function hang(site, options = {}) {
+  const index = site.hanging.length;
+  const request = await site.begin(withHeaders({ 'X-Hang': 1 }, options));
+  await eventually(() => expect(site.hanging.length).toBeGreaterThan(index));
+  const end = async () => {
+    site.hanging[index].end();
+    await request.answer;
+    await request.leave();
+  };
+  return { ...request, end };
+}
+
+/** A real gate, with a record of what it was asked and of how each permit ended. */
+export function watchedGate(options = {}) {
+  const clock = manualClock(START);
+  const gate = createGate({ ...options, clock });
+  const [asked, outcomes] = [[], []];
+  const enter = gate.enter.bind(gate);
+  gate.enter = (terms) => {
+    asked.push(terms);
+    const ticket = enter(terms);
+    for (const [method, meaning] of [['release'], ['responded', 'success'], ['abandon', 'abandoned']]) {
+      const end = ticket[method].bind(ticket);
+      ticket[method] = (outcome) => {
+        const held = ticket.state === 'admitted';
+        end(outcome);
+        if (held && ticket.state === 'ended') outcomes.push(meaning ?? outcome);
+      };
+    }
+    return ticket;
+  };
+  return { gate, asked, outcomes, clock };
 }
 
 export function clientOf(url) {

@@ -1,12 +1,13 @@
 import { z } from 'zod';
-import { invalid } from '../../base/errors.js';
+import { invalid, OptionError } from '../../base/errors.js';
 import { isRecord } from '../../base/options.js';
 import { isStore } from '../../limiter/namespace.js';
 import type { Store } from '../../stores/store.js';
 import { type Complain, crossChecked, fix, mapping } from './fields.js';
+import { standingFields } from './gate.js';
 import { parseOptions } from './problems.js';
-import { checkReferences } from './references.js';
-import { checkRule, type RuleConfig, rule, ruleFields } from './rule.js';
+import { checkReferences, checkSources } from './references.js';
+import { checkRule, isForGateAlone, type RuleConfig, rule, ruleFields } from './rule.js';
 import { type SettingsConfig, settingsFields } from './settings.js';
 
 export interface PolicyConfig extends SettingsConfig {
@@ -33,12 +34,31 @@ export function checkPolicy(policy: Record<string, unknown>, complain: Complain)
 const store = z.custom<Store>(isStore, ' is not a store: use one such as memoryStore()').optional();
 const clock = z.unknown().optional();
 
-const wholePolicy = mapping({ policy: crossChecked(mapping({ ...policyFields, store }), checkPolicy), clock });
+const wholePolicy = crossChecked(
+  mapping({
+    policy: crossChecked(mapping({ ...policyFields, store }), checkPolicy),
+    gate: settingsFields.gate,
+    ...standingFields,
+    clock,
+  }),
+  (config, complain) => {
+    const policy = isRecord(config.policy) ? config.policy : {};
+    checkSources(policy, config, complain);
+    if (policy.gate === undefined) checkHasGate(config, complain);
+  },
+);
+
+function checkHasGate(config: Record<string, unknown>, complain: Complain): void {
+  for (const field of config.gate === undefined ? Object.keys(standingFields) : []) {
+    if (config[field] !== undefined) complain([field], new OptionError(' is for a gate: add gate: {}, or remove it'));
+  }
+}
 
 const oneRule = crossChecked(mapping({ ...ruleFields, ...settingsFields, store, clock }), (config, complain) => {
   checkRule(config, complain);
+  checkHasGate(config, complain);
   checkReferences(config, [[[], config]], complain);
-  if (isStore(config.store) && config.store.shared && config.name === undefined) {
+  if (isStore(config.store) && config.store.shared && config.name === undefined && !isForGateAlone(config)) {
     complain(
       ['name'],
       invalid('', undefined, "a shared store needs one, such as 'api', by which instances find its counters"),
@@ -51,7 +71,12 @@ export function readRateLimitOptions(options: unknown): PolicyConfig {
   if (!isRecord(options))
     throw invalid('options', options, "use a rule such as { limit: 100, per: '1m' }, or { policy }");
   if (options.policy instanceof Promise) throw invalid('policy', 'a promise', 'await it');
-  if ('policy' in options) return parseOptions(wholePolicy, options).policy;
+  if ('policy' in options) {
+    const { policy, gate = policy.gate, priority, caller } = parseOptions(wholePolicy, options);
+    // What code says of a request comes before what the policy says.
+    const first = (priority ?? caller) === undefined ? [] : [{ priority, caller }];
+    return { ...policy, gate, rules: [...first, ...policy.rules] };
+  }
   const config = parseOptions(oneRule, options);
   return { ...config, rules: [config] };
 }

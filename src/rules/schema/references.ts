@@ -39,9 +39,10 @@ export function checkReferences(settings: Fields, rules: readonly PlacedRule[], 
   );
 }
 
-function checkSources({ callers, jwt }: Fields, rule: Fields, complain: Complain): void {
+export function checkSources({ callers, jwt }: Fields, rule: Fields, complain: Complain): void {
   const needsJwt = new OptionError(' reads a token: add a jwt section, so that tokens can be verified');
   if (typeof rule.tier === 'string' && jwt === undefined) complain(['tier'], needsJwt);
+  if (textsIn(rule.caller)[0]?.startsWith('jwt:') && jwt === undefined) complain(['caller'], needsJwt);
   for (const { key, keyPath } of limitsIn(rule)) {
     if (jwt === undefined && key.some((part) => part.startsWith('jwt:'))) complain(keyPath, needsJwt);
     if (callers === undefined && namesCaller(key)) {

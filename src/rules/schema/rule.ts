@@ -18,6 +18,7 @@ import {
   type Path,
   text,
 } from './fields.js';
+import { type GateConfig, standingFields } from './gate.js';
 import { chargeOn, checkLimit, cost, key, limitFields, limits } from './limit.js';
 import { match } from './match.js';
 
@@ -60,11 +61,24 @@ export const ruleFields = {
   dryRun: flag.optional().describe('Count and report, but never refuse.'),
   maxWait: duration.optional().describe('Hold a request for up to this long instead of refusing it.'),
   skip: computed<unknown>().optional(),
+  ...standingFields,
 };
 
 export const rule = crossChecked(mapping({ ...ruleFields, name }), checkRule);
 
-export type RuleConfig = z.output<z.ZodObject<typeof ruleFields>>;
+/** Only a rule that stands alone, with the settings beside it, has a `gate`. */
+export type RuleConfig = z.output<z.ZodObject<typeof ruleFields>> & { gate?: GateConfig | undefined };
+
+const GATE_FIELDS = ['gate', ...Object.keys(standingFields)];
+const COUNTING_FIELDS = Object.keys(ruleFields).filter(
+  (field) => ![...GATE_FIELDS, 'name', 'match', 'skip'].includes(field),
+);
+
+/** Whether it has no limit on purpose. With a field that only a limit could use, the limit was forgotten. */
+export function isForGateAlone(config: Record<string, unknown>): boolean {
+  const isSet = (field: string): boolean => config[field] !== undefined;
+  return GATE_FIELDS.some(isSet) && !COUNTING_FIELDS.some(isSet);
+}
 
 /** The entries of what should be a mapping of mappings, as far as it is one. */
 export function recordsIn(value: unknown): [name: string, record: Record<string, unknown>][] {
@@ -104,6 +118,7 @@ export function limitsIn(config: Record<string, unknown>): LimitPlace[] {
 }
 
 export function checkRule(config: Record<string, unknown>, complain: Complain): void {
+  if (isForGateAlone(config)) return;
   const { limits, tiers, defaultTier } = config;
   if (limits === undefined && tiers === undefined) checkLimit(config, complain);
   else {

@@ -18,6 +18,7 @@ import {
   text,
   wholeNumber,
 } from './fields.js';
+import { gate, priority } from './gate.js';
 import { limits } from './limit.js';
 import { headerName } from './match.js';
 
@@ -81,6 +82,7 @@ const caller = mapping(
   {
     apiKeys: oneOrMany(apiKey).describe('Sent as X-API-Key, or as a bearer key.'),
     tier: text.optional(),
+    priority: priority.optional().describe('At a gate, unless a rule says otherwise. Default normal.'),
     limits: limits.optional().describe('In place of the limits of the same names, where those are keyed by caller.'),
     anchor: readBy(text, (field, date) => readAnchor(field, date, 'UTC'))
       .optional()
@@ -107,6 +109,7 @@ export const settingsFields = {
     .optional()
     .describe('The origins whose pages may read a refusal.'),
   jwt: jwt.optional().describe('How to verify the bearer tokens that jwt: keys come from.'),
+  gate: gate.optional().describe('Caps the requests in flight, and sheds the excess with 503.'),
   callers: named(caller, discreetFix).optional().describe('Who is known, by name.'),
 };
 

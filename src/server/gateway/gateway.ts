@@ -1,10 +1,11 @@
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { Pool } from 'undici';
-import { NodeRequest, sendRefusal, whenEnded } from '../../adapters/node-http.js';
+import { follow, NodeRequest, sendRefusal } from '../../adapters/node-http.js';
 import { RejectedError } from '../../base/errors.js';
 import { andThen, type Eventually } from '../../base/eventually.js';
 import { readListen } from '../../base/listen.js';
 import { type GatewayConfig, readUpstream } from '../../policy/schema.js';
+import type { Gatekeeper } from '../../rules/gatekeeper.js';
 import { MatchIndex } from '../../rules/match-index.js';
 import { Matcher } from '../../rules/matcher.js';
 import { splitTarget } from '../../rules/path.js';
@@ -25,6 +26,7 @@ const KEEP_ALIVE_MS = 75_000;
 interface Route {
   readonly matcher: Matcher;
   readonly upstream: Upstream;
+  readonly gatekeeper: Gatekeeper | undefined;
 }
 
 /** A reverse proxy that holds each request to the rules first. */
@@ -41,7 +43,11 @@ export class Gateway {
     this.rules = rules;
     this.log = log;
     this.routes = new MatchIndex(
-      config.routes.map((route) => ({ matcher: new Matcher(route), upstream: this.upstreamAt(route.upstream) })),
+      config.routes.map((route) => ({
+        matcher: new Matcher(route),
+        upstream: this.upstreamAt(route.upstream),
+        gatekeeper: route.gate && rules.keep(route.gate),
+      })),
     );
     const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) =>
       this.handle(request, response, false),
@@ -66,8 +72,9 @@ export class Gateway {
     if (request.peer === undefined) return void response.destroy();
     const visit = this.rules.visit(request);
     try {
-      const done: Eventually<void> = andThen(this.rules.judge(visit), (verdict) =>
-        this.answer(visit, verdict, response, expectsContinue),
+      const route = this.routeFor(visit);
+      const done: Eventually<void> = andThen(this.rules.judge(visit, route?.gatekeeper), (verdict) =>
+        this.answer(visit, route, verdict, response, expectsContinue),
       );
       if (done instanceof Promise) done.catch((error) => this.fail(request, response, error));
     } catch (error) {
@@ -77,25 +84,25 @@ export class Gateway {
 
   private answer(
     visit: Visit<IncomingMessage>,
+    route: Route | undefined,
     verdict: Verdict,
     response: ServerResponse,
     expectsContinue: boolean,
   ): void {
-    const { refusal, headers, finish } = verdict;
+    const { refusal, headers } = verdict;
     const { request } = visit;
-    if (finish !== undefined) whenEnded(response, finish);
-    const path = splitTarget(request.target).rest;
-    const route = refusal === undefined && path.startsWith('/') ? this.routeFor(visit) : undefined;
-    if (route === undefined) {
+    follow(response, verdict);
+    if (refusal !== undefined || route === undefined) {
       sendRefusal(response, refusal ?? NO_ROUTE, headers);
       return;
     }
     if (expectsContinue) response.writeContinue();
     const forwarded = headersForUpstream(request.native.headers, visit, this.rules.addresses.trusts(request));
-    new Exchange(route.upstream, response, path, forwarded, headers).start();
+    new Exchange(route.upstream, response, splitTarget(request.target).rest, forwarded, headers).start();
   }
 
   private routeFor(visit: Visit): Route | undefined {
+    if (!splitTarget(visit.request.target).rest.startsWith('/')) return undefined;
     return this.routes.candidates(visit).find(({ matcher }) => matcher.matchesAt(visit, visit.places[0] as Place));
   }
 

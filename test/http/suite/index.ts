@@ -1,6 +1,7 @@
 import { describe } from 'vitest';
 import { addresses } from './addresses.js';
 import { charging } from './charging.js';
+import { gates } from './gates.js';
 import { holding } from './holding.js';
 import { keys } from './keys.js';
 import { matching } from './matching.js';
@@ -10,6 +11,6 @@ import { tokens } from './tokens.js';
 
 /** What a policy does, whichever front enforces it. A new adapter adds a front and calls this. */
 export function enforcesPolicies(front) {
-  const parts = { addresses, matching, keys, tokens, plans, charging, holding, responses };
+  const parts = { addresses, matching, keys, tokens, plans, charging, holding, gates, responses };
   for (const [name, part] of Object.entries(parts)) describe(name, () => part(front));
 }

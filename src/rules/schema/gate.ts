@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import {
+  ESTIMATORS,
+  type GateOptions,
+  PRIORITIES,
+  type PromiseGate,
+  readSettings,
+} from '../../backpressure/gate/index.js';
+import { OptionError } from '../../base/errors.js';
+import { choice, computed, duration, fix, mapping, named, text, toChoice, toNumber, wholeNumber } from './fields.js';
+
+export function isGate(value: unknown): value is PromiseGate {
+  return typeof (value as PromiseGate | undefined)?.enter === 'function';
+}
+
+/** Here a value is only tidied, and described for editors. The gate's own reader judges it. */
+function tidied(tidy: (value: unknown) => unknown, json: object): z.ZodType<unknown> {
+  return z.preprocess(tidy, z.unknown().meta({ ...json }));
+}
+
+const estimator = mapping({
+  algorithm: choice(ESTIMATORS).optional().describe('Default adaptive.'),
+  initial: wholeNumber(1).optional().describe('The limit to start from.'),
+  min: wholeNumber(1).optional(),
+  max: wholeNumber(1).optional(),
+  window: duration.optional().describe('Average the samples over this long. Not for adaptive.'),
+});
+
+const amount = z.preprocess(toNumber, z.number(fix('use a number, or adaptive')).positive(fix('use a number above 0')));
+
+const options = mapping({
+  concurrency: z
+    .union([estimator, choice(ESTIMATORS), amount])
+    .optional()
+    .describe('The most requests in flight, or the estimator that finds it. Default adaptive.'),
+  queue: wholeNumber(0).optional().describe('The most requests that may wait. Default 10,000.'),
+  maxWait: duration
+    .optional()
+    .describe('The longest wait. Default 30s; an estimator sheds much sooner under overload.'),
+  callers: named(
+    mapping({
+      weight: tidied(toNumber, { type: 'number', exclusiveMinimum: 0 })
+        .optional()
+        .describe('Its share of the turns. Default 1.'),
+      reserved: tidied(toNumber, { type: 'number', minimum: 0, maximum: 1 })
+        .optional()
+        .describe('The part of the concurrency for which it goes first. Default 0.'),
+    }),
+  )
+    .optional()
+    .describe('Terms for callers by name.'),
+  maxLoopDelay: tidied((value) => (toChoice(['false'])(value) === 'false' ? false : value), {
+    anyOf: [{ type: 'string' }, { const: false }],
+  })
+    .optional()
+    .describe('Start nothing while the event loop is later than this, or false.'),
+}).superRefine((config, context) => {
+  try {
+    readSettings(config as GateOptions);
+  } catch (error) {
+    if (!(error instanceof OptionError)) throw error;
+    const [, field = '', message] = /^(.*?)( is .*)$/s.exec(error.message) ?? [];
+    context.addIssue({ code: 'custom', path: field.split('.'), message });
+  }
+});
+
+/** Options, or in code a gate to share. */
+export const gate = z.union([z.custom<PromiseGate>(isGate).meta({ codeOnly: true }), options]) as z.ZodType<GateConfig>;
+
+export type GateConfig = PromiseGate | GateOptions;
+
+export const priority = choice(PRIORITIES);
+
+export const standingFields = {
+  priority: z
+    .union([computed<unknown>(), priority])
+    .optional()
+    .describe("At a gate: critical, normal or sheddable. Default: the caller's, or normal."),
+  caller: z
+    .union([
+      computed<unknown>(),
+      text.regex(/^(ip$|jwt:.)/, fix('use ip or jwt:CLAIM, which a stranger cannot choose')),
+    ])
+    .optional()
+    .describe('Who takes turns at a gate: ip or jwt:CLAIM. Default: each known caller, and all others as one.'),
+};

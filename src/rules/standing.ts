@@ -1,0 +1,54 @@
+import { PRIORITIES, type Priority } from '../backpressure/gate/index.js';
+import { invalid } from '../base/errors.js';
+import type { Eventually } from '../base/eventually.js';
+import { readChoice } from '../base/options.js';
+import type { Rule } from './rule.js';
+import type { RuleConfig } from './schema/rule.js';
+import type { Visit } from './visit.js';
+
+/** How a gate is to treat a request. */
+export interface Standing {
+  readonly priority: Priority | undefined;
+  readonly caller: string | undefined;
+}
+
+/** Each part is the word of the first rule that has one, or else comes from the request's entry in `callers`. */
+export function standingOf(visit: Visit): Eventually<Standing> {
+  const rules = visit.gateRules.filter(({ config }) => hasStanding(config));
+  const listed = { priority: visit.caller?.priority, caller: visit.caller?.name };
+  return rules.length === 0 ? listed : standingBy(rules, visit, listed);
+}
+
+export function hasStanding({ priority, caller }: Pick<RuleConfig, 'priority' | 'caller'>): boolean {
+  return priority !== undefined || caller !== undefined;
+}
+
+async function standingBy(rules: readonly Rule[], visit: Visit, listed: Standing): Promise<Standing> {
+  let priority: Priority | undefined;
+  let caller: string | undefined;
+  for (const rule of rules) {
+    priority ??= await priorityBy(rule, visit);
+    caller ??= await callerBy(rule, visit);
+  }
+  return { priority: priority ?? listed.priority, caller: caller ?? listed.caller };
+}
+
+async function priorityBy({ config, matcher }: Rule, visit: Visit): Promise<Priority | undefined> {
+  const given = typeof config.priority === 'function' ? await config.priority(visit.request.native) : config.priority;
+  if (given === undefined || given === null) return undefined;
+  const priority = readChoice('priority', given, PRIORITIES);
+  // One reading of the path is enough to be limited, but a favour needs all: `/health/../export` earns none.
+  return priority === 'sheddable' || visit.places.every((place) => matcher.matchesAt(visit, place))
+    ? priority
+    : undefined;
+}
+
+async function callerBy({ config: { caller } }: Rule, visit: Visit): Promise<string | undefined> {
+  if (caller === undefined) return undefined;
+  if (caller === 'ip') return visit.caller?.name ?? visit.addressKey;
+  if (typeof caller === 'string') return visit.claim(caller.slice('jwt:'.length));
+  const name = await caller(visit.request.native);
+  if (name === undefined || name === null) return undefined;
+  if (typeof name === 'string' || Number.isFinite(name)) return String(name);
+  throw invalid('caller', name, 'return a string, or nothing for an unknown caller');
+}
