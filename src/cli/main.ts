@@ -31,6 +31,17 @@ program
   .option('--duration <time>', 'stop after this long, such as 10s (default: at Ctrl-C)')
   .action(async (options) => (await import('./demo.js')).demoCommand(options));
 
+program
+  .command('simulate')
+  .description('overload a modelled service on virtual time, with and without protection')
+  .argument('[scenario]', 'a built-in scenario or a YAML file', 'overload')
+  .option('--list', 'name the built-in scenarios')
+  .option('--print', 'print the scenario as YAML, to start your own from')
+  .option('--baselines', 'also run AIMD, Vegas and Gradient2')
+  .option('--seed <number>', 'another run of the same scenario', '1')
+  .option('--html <file>', 'write a report with plots')
+  .action(async (scenario, options) => (await import('./simulate.js')).simulateCommand(scenario, options));
+
 program.parseAsync().catch((error: Error) => {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : 2;

@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { dirname } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import type { z } from 'zod';
 import { problemsOf } from '../rules/schema/problems.js';
 import { readPemFiles } from './build.js';
 import { PolicyError } from './policy-error.js';
@@ -12,19 +13,28 @@ const MAX_BYTES = 32 * 2 ** 20;
 
 /** Throws a `PolicyError` with all that is wrong. */
 export async function readPolicyFile(file: string, env: Environment = process.env): Promise<PolicyFile> {
+  const policy = parsePolicy(await readTextFile(file), file, env);
+  await readPemFiles(policy, dirname(file));
+  return policy;
+}
+
+export async function readTextFile(file: string): Promise<string> {
   // One byte more than is allowed, so that a pipe or a device is bounded as a file is.
   const bytes = await buffer(createReadStream(file, { end: MAX_BYTES })).catch((error: Error) => {
     throw PolicyError.about(file, `The file cannot be read: ${error.message}`);
   });
   if (bytes.length > MAX_BYTES) throw PolicyError.about(file, `The file is larger than ${MAX_BYTES / 2 ** 20} MiB`);
-  const policy = parsePolicy(decode(bytes, file), file, env);
-  await readPemFiles(policy, dirname(file));
-  return policy;
+  return decode(bytes, file);
 }
 
 export function parsePolicy(text: string, file: string, env: Environment): PolicyFile {
+  return parseYamlAs(policyFile, text, file, env);
+}
+
+/** Throws a `PolicyError` with each fault at its line. */
+export function parseYamlAs<Data>(schema: z.ZodType<Data>, text: string, file: string, env: Environment): Data {
   const source = new YamlSource(text, file, env);
-  const result = policyFile.safeParse(source.data);
+  const result = schema.safeParse(source.data);
   if (result.success && source.problems.length === 0) return result.data;
   // An unset variable is the cause of whatever else is wrong with its field.
   const explained = new Set(source.problems.map(({ path }) => path.join()));

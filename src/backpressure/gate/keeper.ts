@@ -72,7 +72,7 @@ export class Keeper implements Issuer, QueueOwner {
   withdraw(ticket: Ticket): void {
     const now = this.clock.now();
     ticket.state = 'ended';
-    if (ticket.lane !== undefined) this.queue.remove(ticket, now);
+    if (ticket.lane !== undefined) this.queue.withdraw(ticket, now);
     this.dispatch(now);
   }
 
@@ -81,9 +81,8 @@ export class Keeper implements Issuer, QueueOwner {
     ticket.state = 'ended';
     this.inFlight = --this.running === 0 ? 0 : this.inFlight - ticket.cost;
     if (ticket.share !== undefined) ticket.share.inFlight -= ticket.cost;
-    if (outcome === 'abandoned' ? this.isOverdue(ticket, now) : outcome !== 'ignore') {
-      this.sample(ticket, outcome !== 'success', now);
-    }
+    const verdict = outcome === 'abandoned' ? this.service.outcomeOfAbandoned(now - ticket.since) : outcome;
+    if (verdict !== 'ignore') this.sample(ticket, verdict === 'overload', now);
     this.dispatch(now);
     if (this.running === 0) this.onIdle?.();
   }
@@ -144,10 +143,6 @@ export class Keeper implements Issuer, QueueOwner {
   /** A call that costs more than an estimator's whole limit runs alone. */
   private fits(ticket: Ticket): boolean {
     return this.inFlight + ticket.cost <= this.limit + ROUNDING || this.running === 0;
-  }
-
-  private isOverdue(ticket: Ticket, now: number): boolean {
-    return this.service.known && now - ticket.since > this.service.tailMs;
   }
 
   private admit(ticket: Ticket, now: number): void {

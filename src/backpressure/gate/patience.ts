@@ -9,13 +9,15 @@ export interface Patience {
   allowedWaitMs(lane: Lane, now: number): number;
   /** Hears that `lane` has lost a waiter, for lack of time or of room. */
   shed(lane: Lane, now: number): void;
+  /** Hears that a waiter has left of its own accord. */
+  left(lane: Lane, waitedMs: number, now: number): void;
   /** When the allowed wait may next change, with no call arriving or ending. */
   changesAt(lane: Lane): number;
 }
 
 /** For a fixed limit: everyone is served in order, or waits the whole of `maxWait`. */
 export function fixedPatience(maxWaitMs: number): Patience {
-  return { allowedWaitMs: () => maxWaitMs, shed() {}, changesAt: () => Infinity };
+  return { allowedWaitMs: () => maxWaitMs, shed() {}, left() {}, changesAt: () => Infinity };
 }
 
 /** How often a lane is looked at before any call has ended. */
@@ -44,7 +46,12 @@ export class AdaptivePatience implements Patience {
   }
 
   shed(lane: Lane, now: number): void {
-    if (now < lane.standingUntil || this.informed) lane.standingUntil = now + this.longWaitMs;
+    if (now < lane.standingUntil || this.informed) this.stand(lane, now);
+  }
+
+  left(lane: Lane, waitedMs: number, now: number): void {
+    // Callers who give up keep the queue short, and would hide that nobody in it is served in time.
+    if (waitedMs > this.service.meanMs) this.shed(lane, now);
   }
 
   changesAt(lane: Lane): number {
@@ -58,16 +65,19 @@ export class AdaptivePatience implements Patience {
 
   /** A wait that is rare at 70% load. Chance makes longer queues before fewer slots. */
   private get longWaitMs(): number {
-    return this.service.tailMs * (2 + 8 / this.estimator.limit);
+    return this.service.tailMs * (1 + 9 / this.estimator.limit);
+  }
+
+  private stand(lane: Lane, now: number): void {
+    lane.standingUntil = now + this.longWaitMs + 2 * this.service.tailMs;
   }
 
   private judge(lane: Lane, now: number): void {
     const { service } = this;
     const waitedMs = now - (lane.tickets.first as Ticket).since;
     const backlogMs = (lane.cost / this.estimator.limit) * service.meanMs;
-    if (this.informed && lane.cost >= lane.judgedCost && Math.max(waitedMs, backlogMs) > this.longWaitMs) {
-      lane.standingUntil = now + this.longWaitMs;
-    }
+    const isLong = this.informed && Math.max(waitedMs, backlogMs) > this.longWaitMs;
+    if (lane.cost >= lane.judgedCost && (isLong || now < lane.standingUntil)) this.stand(lane, now);
     lane.judgedCost = lane.cost;
     lane.judgeAt = now + (service.known ? Math.max(1, 2 * service.meanMs) : BLIND_INTERVAL_MS);
   }

@@ -101,7 +101,12 @@ export class Queue {
     this.remove(ticket, now);
   }
 
-  remove(ticket: Ticket, now: number): void {
+  withdraw(ticket: Ticket, now: number): void {
+    this.patience.left(ticket.lane as Lane, now - ticket.since, now);
+    this.remove(ticket, now);
+  }
+
+  private remove(ticket: Ticket, now: number): void {
     const lane = ticket.lane as Lane;
     lane.remove(ticket);
     this.cost = --this.size === 0 ? 0 : this.cost - ticket.cost;

@@ -1,3 +1,5 @@
+import type { Outcome } from './api.js';
+
 /** How many samples the averages remember. */
 const MEMORY = 200;
 /** Timers cannot tell shorter times apart. */
@@ -17,6 +19,12 @@ export class ServiceTime {
   /** Three deviations above the mean, which is near the 99th percentile for most shapes. */
   get tailMs(): number {
     return Math.max(LEAST_TAIL_MS, this.meanMs + 3 * Math.sqrt(this.variance));
+  }
+
+  /** What a call says that was given up after `ms`. Only one that was cut short would mislead as a latency. */
+  outcomeOfAbandoned(ms: number): Outcome {
+    if (!this.known || ms < this.meanMs / 2) return 'ignore';
+    return ms > 2 * this.tailMs ? 'overload' : 'success';
   }
 
   add(ms: number): void {

@@ -1,0 +1,68 @@
+import type { Ending } from './client.js';
+
+/** How the calls that ended in some stretch of time did so. */
+export interface Summary extends Record<Ending, number> {
+  /** Answers a second. */
+  goodput: number;
+  /** Of the answered calls, waits and retries included; `NaN` if there were none. */
+  p50Ms: number;
+  p99Ms: number;
+}
+
+interface Slice {
+  readonly latencies: number[];
+  refused: number;
+  timedOut: number;
+}
+
+export interface Selection {
+  /** Rounded to the nearest slice. Default: the whole run. */
+  from?: number;
+  until?: number;
+  /** An index into the scenario's clients. Default: all of them. */
+  client?: number;
+}
+
+/** What happened in one run, per client, in equal slices of time. */
+export class Recording {
+  readonly sliceMs: number;
+  /** The gate's limit at the end of each slice; empty if there was no gate. */
+  readonly limits: number[] = [];
+  private readonly duration: number;
+  private readonly slices: Slice[][];
+
+  constructor(duration: number, slices: number, clients: number) {
+    const empty = (): Slice => ({ latencies: [], refused: 0, timedOut: 0 });
+    this.duration = duration;
+    this.sliceMs = duration / slices;
+    this.slices = Array.from({ length: slices }, () => Array.from({ length: clients }, empty));
+  }
+
+  add(client: number, ending: Ending, startedAt: number, now: number): void {
+    const slice = this.slices[Math.floor(now / this.sliceMs)]?.[client];
+    if (ending === 'answered') slice?.latencies.push(now - startedAt);
+    else if (slice !== undefined) slice[ending]++;
+  }
+
+  summary({ from = 0, until = this.duration, client }: Selection = {}): Summary {
+    const rows = this.slices.slice(Math.round(from / this.sliceMs), Math.round(until / this.sliceMs));
+    const slices = rows.flatMap((row) => (client === undefined ? row : (row[client] as Slice)));
+    const latencies = Float64Array.from(slices.flatMap((slice) => slice.latencies)).sort();
+    const quantile = (part: number): number => latencies[Math.ceil(part * latencies.length) - 1] ?? NaN;
+    return {
+      answered: latencies.length,
+      refused: slices.reduce((sum, slice) => sum + slice.refused, 0),
+      timedOut: slices.reduce((sum, slice) => sum + slice.timedOut, 0),
+      goodput: (1000 * latencies.length) / (rows.length * this.sliceMs),
+      p50Ms: quantile(0.5),
+      p99Ms: quantile(0.99),
+    };
+  }
+
+  /** A summary of each slice. */
+  timeline(): Summary[] {
+    return this.slices.map((_, index) =>
+      this.summary({ from: index * this.sliceMs, until: (index + 1) * this.sliceMs }),
+    );
+  }
+}

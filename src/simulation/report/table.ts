@@ -1,0 +1,40 @@
+import type { Run } from '../compare.js';
+import type { Summary } from '../record.js';
+import { fullRate, type Scenario } from '../scenario.js';
+
+export const HEADINGS = ['protection', 'client', 'goodput/s', 'answered', 'refused', 'timed out', 'p50', 'p99'];
+/** The columns before this one hold names, and the rest figures. */
+export const FIRST_FIGURE = 2;
+
+/** A row for each run and, where there are several clients, one more for each of them. */
+export function tableRows({ clients }: Scenario, runs: readonly Run[]): string[][] {
+  return runs.flatMap(({ name, recording }) => [
+    [name, 'all', ...figures(recording.summary())],
+    ...(clients.length > 1 ? clients : []).map((traffic, client) => [
+      '',
+      traffic.name,
+      ...figures(recording.summary({ client })),
+    ]),
+  ]);
+}
+
+export function describeService({ service, duration }: Scenario): string {
+  const { workers, time, shape } = service;
+  const rate = formatNumber(fullRate(service));
+  return `Workers: ${workers}. Calls: ${shape}, ${formatMs(time)} on average, at most ${rate} a second. Run: ${formatMs(duration)}.`;
+}
+
+function figures({ goodput, answered, refused, timedOut, p50Ms, p99Ms }: Summary): string[] {
+  const calls = answered + refused + timedOut;
+  const shares = [answered, refused, timedOut].map((count) => (calls ? `${((100 * count) / calls).toFixed(1)}%` : '-'));
+  return [formatNumber(goodput), ...shares, formatMs(p50Ms), formatMs(p99Ms)];
+}
+
+export function formatNumber(value: number): string {
+  return value.toLocaleString('en', { maximumSignificantDigits: 3 });
+}
+
+export function formatMs(ms: number): string {
+  if (Number.isNaN(ms)) return '-';
+  return ms < 1000 ? `${formatNumber(ms)} ms` : `${formatNumber(ms / 1000)} s`;
+}
