@@ -1,12 +1,14 @@
 // What gates do in code, and on the gateway's routes. The rest is in the suite that every front runs.
+import { AsyncLocalStorage } from 'node:async_hooks';
 import express from 'express';
+import { SignJWT } from 'jose';
 import { describe, expect, test } from 'vitest';
 import { answerRejections, rateLimit as expressRateLimit } from '../../src/adapters/express.js';
 import { rateLimit } from '../../src/adapters/node.js';
 import { createGate, RejectedError } from '../../src/index.js';
 import { call, eventually, httpServer, open } from '../support/http.js';
 import { expressFront, nodeFront, startGateway } from './fronts.js';
-import { clientOf, watchedGate, withHeaders } from './site.js';
+import { bearer, clientOf, watchedGate, withHeaders } from './site.js';
 
 describe.each([
   ['node', nodeFront],
@@ -132,4 +134,31 @@ test('gateway: each route has its own gate, whose waiters get 503 at a stop', as
   expect([(await Promise.race(calls)).status, (await call(gateway.url)).status]).toEqual([503, 200]);
   void gateway.close();
   expect((await Promise.all(calls)).map(({ status }) => status)).toEqual([503, 503]);
+});
+
+test('a request that waited goes on in its own async context', async () => {
+  const [context, seen, hanging] = [new AsyncLocalStorage(), [], []];
+  const gate = createGate({ concurrency: 1 });
+  const listener = rateLimit(
+    { gate },
+    (request, response) => seen.push(request.url === context.getStore()) && hanging.push(response),
+  );
+  const url = await httpServer((request, response) => context.run(request.url, listener, request, response));
+  for (const path of ['/a', '/b']) open(url, { path }).end();
+  await eventually(() => expect(gate.stats().queued).toBe(1));
+  hanging[0].end();
+  await eventually(() => expect(seen).toEqual([true, true]));
+});
+
+test('a caller comes from a verified token, and not from a forged one', async () => {
+  const { gate, asked } = watchedGate();
+  const site = clientOf(
+    await httpServer(rateLimit({ gate, caller: 'jwt:sub', jwt: { secret: 'right' } }, (_, response) => response.end())),
+  );
+  for (const secret of ['right', 'wrong']) {
+    await site.call(
+      bearer(await new SignJWT({ sub: 'acme' }).setProtectedHeader({ alg: 'HS256' }).sign(Buffer.from(secret))),
+    );
+  }
+  expect(asked.map(({ caller }) => caller)).toEqual(['acme', undefined]);
 });
