@@ -48,15 +48,18 @@ export class Keeper implements Issuer, QueueOwner {
     this.estimator = estimator;
     this.shares = settings.shares;
     this.limit = settings.initialLimit;
-    const patience = estimator ? new AdaptivePatience(maxWaitMs, this.service, estimator) : fixedPatience(maxWaitMs);
-    this.queue = new Queue(settings, patience, this);
     this.loop =
       maxLoopDelayMs === Infinity ? undefined : new LoopWatch(clock, maxLoopDelayMs, () => this.dispatch(clock.now()));
+    const patience = estimator
+      ? new AdaptivePatience(maxWaitMs, this.service, estimator, this.loop)
+      : fixedPatience(maxWaitMs);
+    this.queue = new Queue(settings, patience, this);
   }
 
   enter(options: EntryOptions): Ticket {
     const now = this.clock.now();
     const ticket = new Ticket(this, options, now);
+    this.loop?.arrived();
     if (this.shares.size > 0) ticket.share = this.shares.get(ticket.caller);
     if (this.closing !== undefined) this.refuse(ticket, CLOSED, now);
     else if (ticket.cost > this.limit && this.estimator === undefined) this.refuse(ticket, TOO_COSTLY, now);
@@ -148,6 +151,7 @@ export class Keeper implements Issuer, QueueOwner {
   private admit(ticket: Ticket, now: number): void {
     this.running++;
     this.admitted++;
+    this.loop?.started(now);
     this.inFlight += ticket.cost;
     if (this.inFlight >= this.limit) this.fullAt = now;
     if (ticket.share !== undefined) ticket.share.inFlight += ticket.cost;

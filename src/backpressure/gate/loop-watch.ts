@@ -1,20 +1,32 @@
 import type { Cancel, Clock } from '../../base/clock.js';
 
 const TICK_MS = 5;
+/** A new connection takes one turn to be accepted, and another to be read. */
+const QUIET_TURNS = 2;
+
+/** Edge runtimes lack `setImmediate`. */
+const nextTurn: (callback: () => void) => unknown = globalThis.setImmediate ?? setTimeout;
 
 /**
- * Tells whether the event loop is late, by a timer that is overdue. That shows during the very turn that runs long,
- * while a measured delay shows only after it. Only a question sets the timer, so an idle gate has none.
+ * Holds work back while the event loop is the bottleneck. A late loop shows by a timer that is overdue, during the very
+ * turn that runs long. Only a question sets the timer, so an idle gate has none.
+ *
+ * After a long turn the backlog is in the kernel, where nothing can be shed, and Node accepts only one connection a
+ * turn. So the loop is left to turn until calls stop arriving. Then one call starts alone, to see if it blocks too.
  */
 export class LoopWatch {
   delayMs = 0;
+  /** The last call that started alone blocked the loop: the service does one thing at a time, whatever the limit. */
+  serial = false;
   private readonly clock: Clock;
   private readonly maxDelayMs: number;
   private readonly onTurn: () => void;
+  private state: 'free' | 'holding' | 'trying' = 'free';
+  private quietTurns = 0;
   private dueAt = Infinity;
   private cancel: Cancel | undefined = undefined;
 
-  /** `onTurn` is called once the loop has come round, after any question. */
+  /** `onTurn` is called when work may start again, after any question. */
   constructor(clock: Clock, maxDelayMs: number, onTurn: () => void) {
     this.clock = clock;
     this.maxDelayMs = maxDelayMs;
@@ -22,6 +34,7 @@ export class LoopWatch {
   }
 
   isLate(now: number): boolean {
+    if (this.state !== 'free') return this.state === 'holding';
     if (this.cancel === undefined) {
       this.dueAt = now + TICK_MS;
       this.cancel = this.clock.after(TICK_MS, this.tick, true);
@@ -29,13 +42,45 @@ export class LoopWatch {
     return now - this.dueAt > this.maxDelayMs;
   }
 
+  arrived(): void {
+    this.quietTurns = 0;
+  }
+
+  started(now: number): void {
+    if (this.state !== 'trying') return;
+    this.state = 'holding';
+    nextTurn(() => {
+      this.serial = this.resume(now);
+    });
+  }
+
   stop(): void {
     this.cancel?.();
   }
 
   private readonly tick = (): void => {
-    this.delayMs = Math.max(0, this.clock.now() - this.dueAt);
     this.cancel = undefined;
-    this.onTurn();
+    this.resume(this.dueAt);
   };
+
+  /** Says whether the loop, which was expected back at `dueAt`, came late. */
+  private resume(dueAt: number): boolean {
+    const now = this.clock.now();
+    this.delayMs = Math.max(0, now - dueAt);
+    const late = this.delayMs > this.maxDelayMs;
+    this.state = late ? 'holding' : 'free';
+    this.quietTurns = 0;
+    // For no longer than the delay, so that endless arrivals leave half the time for work.
+    if (late) this.catchUp(now + this.delayMs);
+    else this.onTurn();
+    return late;
+  }
+
+  private catchUp(until: number): void {
+    nextTurn(() => {
+      if (this.quietTurns++ < QUIET_TURNS && this.clock.now() < until) return this.catchUp(until);
+      this.state = 'trying';
+      this.onTurn();
+    });
+  }
 }

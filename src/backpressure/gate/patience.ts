@@ -1,5 +1,6 @@
 import type { Estimator } from './estimators/estimator.js';
 import type { Lane } from './lane.js';
+import type { LoopWatch } from './loop-watch.js';
 import type { ServiceTime } from './service-time.js';
 import type { Ticket } from './ticket.js';
 
@@ -24,6 +25,8 @@ export function fixedPatience(maxWaitMs: number): Patience {
 const BLIND_INTERVAL_MS = 100;
 /** A standing lane's wait, as a part of the service time's tail: enough to have a call ready for each free slot. */
 const STANDING_WAIT = 0.4;
+/** The same in service times, where calls block the event loop: nobody can wait less than one whole call. */
+const SERIAL_WAIT = 1.5;
 
 /**
  * After CoDel, a queue that absorbs a burst is told from one that stands. A lane stands once its wait is longer than
@@ -33,16 +36,18 @@ export class AdaptivePatience implements Patience {
   private readonly maxWaitMs: number;
   private readonly service: ServiceTime;
   private readonly estimator: Estimator;
+  private readonly loop: LoopWatch | undefined;
 
-  constructor(maxWaitMs: number, service: ServiceTime, estimator: Estimator) {
+  constructor(maxWaitMs: number, service: ServiceTime, estimator: Estimator, loop: LoopWatch | undefined) {
     this.maxWaitMs = maxWaitMs;
     this.service = service;
     this.estimator = estimator;
+    this.loop = loop;
   }
 
   allowedWaitMs(lane: Lane, now: number): number {
     if (now >= lane.judgeAt) this.judge(lane, now);
-    return now < lane.standingUntil ? Math.min(this.maxWaitMs, STANDING_WAIT * this.service.tailMs) : this.maxWaitMs;
+    return now < lane.standingUntil ? Math.min(this.maxWaitMs, this.shortWaitMs) : this.maxWaitMs;
   }
 
   shed(lane: Lane, now: number): void {
@@ -60,12 +65,20 @@ export class AdaptivePatience implements Patience {
 
   /** While the limit is still rising, a queue says nothing about the service. */
   private get informed(): boolean {
-    return this.service.known && !this.estimator.learning;
+    return this.service.known && (!this.estimator.learning || this.loop?.serial === true);
+  }
+
+  private get slots(): number {
+    return this.loop?.serial ? 1 : this.estimator.limit;
+  }
+
+  private get shortWaitMs(): number {
+    return this.loop?.serial ? SERIAL_WAIT * this.service.meanMs : STANDING_WAIT * this.service.tailMs;
   }
 
   /** A wait that is rare at 70% load. Chance makes longer queues before fewer slots. */
   private get longWaitMs(): number {
-    return this.service.tailMs * (1 + 9 / this.estimator.limit);
+    return this.service.tailMs * (1 + 9 / this.slots);
   }
 
   private stand(lane: Lane, now: number): void {
@@ -75,7 +88,7 @@ export class AdaptivePatience implements Patience {
   private judge(lane: Lane, now: number): void {
     const { service } = this;
     const waitedMs = now - (lane.tickets.first as Ticket).since;
-    const backlogMs = (lane.cost / this.estimator.limit) * service.meanMs;
+    const backlogMs = (lane.cost / this.slots) * service.meanMs;
     const isLong = this.informed && Math.max(waitedMs, backlogMs) > this.longWaitMs;
     if (lane.cost >= lane.judgedCost && (isLong || now < lane.standingUntil)) this.stand(lane, now);
     lane.judgedCost = lane.cost;
