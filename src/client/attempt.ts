@@ -7,6 +7,7 @@ import type { Limiter, Reservation } from '../limiter/api.js';
 import type { Attempt } from './api.js';
 import type { Finding } from './classify.js';
 import type { CallState } from './context.js';
+import { followSignal } from './follow-signal.js';
 import type { Pacer } from './pacer.js';
 import { followPause, startPause } from './pauses.js';
 import { backoff } from './retries.js';
@@ -44,7 +45,8 @@ export class OpenAttempt implements Attempt {
       const expire = (): void => controller.abort(new DOMException('The call has passed its deadline', 'TimeoutError'));
       this.cancelTimer = clock.after(deadline - clock.now(), expire, true);
       // The caller's signal goes on working afterwards, on a response's body for one.
-      this.ownSignal = options.signal ? AbortSignal.any([options.signal, controller.signal]) : controller.signal;
+      if (options.signal) followSignal(options.signal, controller);
+      this.ownSignal = controller.signal;
     }
     return this.ownSignal;
   }

@@ -50,10 +50,21 @@ export class Call<Value> implements CallState {
     }
     return (
       turn?.then(
-        () => this.send(attempt),
+        () => this.sendAfterWait(attempt),
         (error) => this.giveUp(attempt, error),
       ) ?? this.send(attempt)
     );
+  }
+
+  /** The breaker may have opened meanwhile, and a long queue must not drain into a server that is down. */
+  private sendAfterWait(attempt: OpenAttempt): Promise<unknown> {
+    const { breaker } = this.target;
+    if (breaker !== undefined && breaker.era !== this.era) {
+      const refusal = this.target.breakerRefusal(this.now);
+      if (refusal !== undefined) return this.giveUp(attempt, refusal);
+      this.era = breaker.era;
+    }
+    return this.send(attempt);
   }
 
   private send(attempt: OpenAttempt): Promise<unknown> {
@@ -82,11 +93,11 @@ export class Call<Value> implements CallState {
       return this.finish({ ok: false, error }, IGNORE);
     }
     this.learn(attempt, finding);
-    const delayMs = finding.outcome === 'success' ? undefined : this.retryDelay(finding);
+    const delayMs = finding.outcome === 'success' ? undefined : this.retryDelay(result, finding);
     if (delayMs === undefined) return this.finish(result, finding);
 
     const { events, pacing, settings } = this.context;
-    discard(result.value);
+    discard(result.ok ? result.value : (result.error as { response?: unknown } | undefined)?.response);
     events.emit('retry', { key: this.target.key, attempt: this.attempts, delayMs });
     return pacing.sleepUntil(this.now + delayMs, this.options.signal).then(() => {
       this.now = settings.clock.now();
@@ -113,9 +124,9 @@ export class Call<Value> implements CallState {
     if (events.heard) events.emit('attempt', { key: target.key, attempt: this.attempts, outcome: finding.outcome });
   }
 
-  private retryDelay(finding: Finding): number | undefined {
+  private retryDelay(result: Result<Value>, finding: Finding): number | undefined {
     const { idempotent = false, canRepeat, signal } = this.options;
-    if (signal?.aborted || canRepeat?.() === false) return undefined;
+    if (signal?.aborted || canRepeat?.(result) === false) return undefined;
     return this.target.retryDelay(finding, this.attempts, idempotent, this.deadline - this.now);
   }
 

@@ -30,7 +30,8 @@ export function classify(result: Result<unknown>, now: () => number): Finding {
   const subject = (result.ok ? result.value : result.error) as HttpLike | null | undefined;
   // A response of fetch or axios, or an SDK's error that carries one's status and headers.
   const http = result.ok ? subject?.headers && subject : (subject?.response ?? subject);
-  if (typeof http?.status === 'number' && http.status >= 100)
+  // An error with a lower status is a body that broke off, or a program's exit.
+  if (typeof http?.status === 'number' && http.status >= (result.ok ? 100 : 300))
     return classifyResponse(http.status, readerOf(http), now());
   return result.ok ? SUCCESS : classifyError(result.error);
 }

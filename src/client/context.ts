@@ -1,5 +1,5 @@
 import type { Emitter } from '../base/events.js';
-import type { ClientEvents, RunOptions } from './api.js';
+import type { ClientEvents, Result, RunOptions } from './api.js';
 import type { Pacing } from './pacing.js';
 import type { Settings } from './settings.js';
 import type { Target } from './target.js';
@@ -15,8 +15,8 @@ export interface Context {
 export interface CallOptions<Value> extends RunOptions<Value, unknown> {
   /** Its method and path, by which servers put requests in buckets. */
   readonly route?: string;
-  /** Whether it can be sent again at all. */
-  readonly canRepeat?: () => boolean;
+  /** Whether it can be sent again at all, after an attempt that ended so. */
+  readonly canRepeat?: (result: Result<unknown>) => boolean;
 }
 
 /** What the attempts of one call share. */

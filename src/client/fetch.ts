@@ -1,7 +1,8 @@
 import { hash } from 'node:crypto';
 import type { Client, ClientOptions, RequestSummary } from './api.js';
 import type { Dispatcher } from './dispatcher.js';
-import { isRequest, repeatableBody } from './repeatable-body.js';
+import { repeatableBody } from './repeatable-body.js';
+import { fixRequest, isRequest } from './request.js';
 
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE']);
 const CREDENTIALS = ['authorization', 'x-api-key', 'api-key', 'x-goog-api-key', 'private-token', 'cookie'];
@@ -11,25 +12,24 @@ export function createFetch(dispatcher: Dispatcher, options: ClientOptions): Cli
   const { key = originAndCredential, limiterKey = ({ url }) => url.origin } = options;
   // Taken now, so that this function may itself be made the global one.
   const send = options.fetch ?? globalThis.fetch;
-  return async (input, given) => {
-    const { idempotent, ...init } = given ?? {};
+  return async (resource, given) => {
+    const { input, init, headers, idempotent: marked } = fixRequest(resource, given);
     const request = isRequest(input) ? input : undefined;
-    const summary = {
-      url: new URL(request?.url ?? String(input)),
-      method: (init.method ?? request?.method ?? 'GET').toUpperCase(),
-      headers: new Headers(init.headers ?? request?.headers),
-    };
-    const { url, method, headers } = summary;
+    const url = new URL(request?.url ?? String(input));
+    const method = (init.method ?? request?.method ?? 'GET').toUpperCase();
+    const summary = { url, method, headers };
+    const idempotent = marked ?? (IDEMPOTENT_METHODS.has(method) || headers.has('idempotency-key'));
     const body = repeatableBody(input, init);
     return (await dispatcher.start(
       ({ attempt, signal }) => send(input, { ...init, ...(attempt > 1 && body.again()), signal }),
       {
         key: key(summary),
         limiterKey: limiterKey(summary),
-        idempotent: idempotent ?? (IDEMPOTENT_METHODS.has(method) || headers.has('idempotency-key')),
+        idempotent,
         signal: (init.signal === undefined ? request?.signal : init.signal) ?? undefined,
         route: `${method} ${url.pathname.slice(0, MAX_ROUTE_LENGTH)}`,
-        canRepeat: body.canRepeat,
+        // After a redirect it is a later request that was refused, and the first may have been done.
+        canRepeat: ({ value }) => body.canRepeat() && (idempotent || !(value as Response | undefined)?.redirected),
       },
     )) as Response;
   };

@@ -1,3 +1,5 @@
+import { isRequest } from './request.js';
+
 const MAX_KEPT_BYTES = 8 * 2 ** 20;
 
 /** Gives the body for each attempt, and says whether there can be another. */
@@ -8,7 +10,7 @@ export interface RepeatableBody {
 }
 
 /** To be called before the first attempt, which reads a `Request`'s body. */
-export function repeatableBody(input: string | URL | Request, init: RequestInit): RepeatableBody {
+export function repeatableBody(input: string | Request, init: RequestInit): RepeatableBody {
   const { body } = init;
   if (body !== undefined && body !== null) {
     const isStream = typeof body === 'object' && (Symbol.asyncIterator in body || 'getReader' in body);
@@ -26,10 +28,6 @@ export function repeatableBody(input: string | URL | Request, init: RequestInit)
     () => {},
   );
   return { canRepeat: () => kept !== undefined, again: () => ({ body: kept }) };
-}
-
-export function isRequest(input: string | URL | Request): input is Request {
-  return typeof input === 'object' && 'url' in input;
 }
 
 async function readBounded(stream: ReadableStream<Uint8Array>): Promise<Blob | undefined> {

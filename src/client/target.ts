@@ -51,11 +51,16 @@ export class Target {
   /** Why an attempt may not be made, if it may not. Retries have their budget, and trials their own pace. */
   refusal(attempt: number, now: number): RejectedError | undefined {
     const { breaker, throttle } = this;
-    if (breaker !== undefined && breaker.state !== 'closed') {
-      return breaker.admits(now) ? undefined : new RejectedError('circuit-open', Math.ceil(breaker.trialsAt - now));
-    }
+    if (breaker !== undefined && breaker.state !== 'closed') return this.breakerRefusal(now);
     if (attempt > 1 || throttle === undefined || throttle.admits(now, this.settings.random)) return undefined;
     return new RejectedError('throttled', THROTTLED_HINT_MS);
+  }
+
+  /** The breaker's part of `refusal`. */
+  breakerRefusal(now: number): RejectedError | undefined {
+    const { breaker } = this;
+    if (breaker === undefined || breaker.admits(now)) return undefined;
+    return new RejectedError('circuit-open', Math.ceil(breaker.trialsAt - now));
   }
 
   /** `era` is the breaker's, from when the attempt was admitted. */
@@ -65,8 +70,8 @@ export class Target {
     else if (outcome === 'ignore') breaker?.abandoned(era);
     // A server that limits its callers is up.
     else breaker?.accepted(era);
-    // A rate limit that names its wait is met by pausing.
-    const paced = outcome === 'rate-limited' && retryAfterMs !== undefined;
+    // A rate limit that names its wait is met by pausing, which a wait of 0 would not do.
+    const paced = outcome === 'rate-limited' && (retryAfterMs ?? 0) > 0;
     if (outcome !== 'ignore' && !paced) throttle?.record(outcome === 'success', now);
   }
 

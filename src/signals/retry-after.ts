@@ -1,7 +1,7 @@
 /** Gives a header by its name in lower case. */
 export type HeaderReader = (name: string) => string | null | undefined;
 
-const DECIMAL = /^\d{1,15}(\.\d{1,15})?$/;
+const DECIMAL = /^\d{1,15}(\.\d+)?$/;
 const MONTHS = 'Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec'.split(' ');
 /** RFC 9110's three forms. `Date.parse` would read much junk as a date, and the third form as local time. */
 const HTTP_DATES = [

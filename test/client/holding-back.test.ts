@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { createBreaker, createThrottle } from '../../src/client/index.js';
 import { createLimiter, manualClock } from '../../src/index.js';
-import { offer, reply, setup, sleep, times, URL } from './support.js';
+import { offer, reply, START, setup, sleep, times, URL } from './support.js';
 
 const fail = () => Promise.reject(new Error('down'));
 const reasonOf = (call) =>
@@ -110,4 +110,19 @@ describe('the breaker', () => {
     await reasonOf(breaker.run(fail));
     expect(await breaker.run(() => 'live', { fallback: ({ reason }) => reason })).toBe('circuit-open');
   });
+});
+
+it('refuses calls that were waiting their turn when the breaker opened', async () => {
+  const clock = manualClock(START);
+  const limiter = createLimiter({ limit: 2, per: '1s', clock });
+  const { client, seen, outcomes } = setup(() => reply(502), { clock, limiter, retry: false, throttle: false });
+  const ended = await outcomes(times(100, () => client.fetch(URL)));
+  expect(ended).toContain('circuit-open');
+  expect(seen.length).toBeLessThan(40);
+});
+
+it('throttles a server whose 429s name no real wait', async () => {
+  const { client, clock, seen } = setup(() => reply(429, { 'retry-after': '0' }));
+  await offer(clock, 100, 10, () => client.fetch(URL));
+  expect(seen.length).toBeLessThan(200);
 });

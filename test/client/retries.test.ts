@@ -208,3 +208,9 @@ describe('run', () => {
     await expect(createClient().run(() => 1, { fallbak: 1 })).rejects.toThrow(/did you mean fallback/);
   });
 });
+
+it('believes a hint that a server printed from a float', async () => {
+  const { client, seen, outcomes } = setup(() => reply(503, { 'retry-after': '3.3000000000000003' }));
+  await outcomes([client.fetch(URL)]);
+  expect(seen[1].at).toBeGreaterThanOrEqual(3310);
+});

@@ -1,0 +1,80 @@
+import { describe, expect, it } from 'vitest';
+import { createRetry } from '../../src/client/index.js';
+import { reply, setup, times, URL } from './support.js';
+
+describe('a request that waits is sent as it was when fetch was called', () => {
+  it('with its URL and headers', async () => {
+    const { client, seen, outcomes } = setup(() => reply(200));
+    const url = new globalThis.URL(URL);
+    const headers = { 'x-page': '' };
+    await outcomes(
+      times(20, (page) => {
+        url.search = `${page}`;
+        headers['x-page'] = `${page}`;
+        return client.fetch(url, { headers });
+      }),
+    );
+    expect(seen.map(({ request }) => [request.url, request.headers.get('x-page')])).toEqual(
+      times(20, (page) => [`${URL}?${page}`, `${page}`]),
+    );
+  });
+
+  it.each([
+    ['bytes', () => Buffer.from('<old>').subarray(1, 4), (body) => body.write('new')],
+    ['an ArrayBuffer', () => new TextEncoder().encode('old').buffer, (body) => Buffer.from(body).write('new')],
+    ['parameters', () => new URLSearchParams('a=old'), (body) => body.set('a', 'new')],
+    ['a form', () => formOf('old'), (body) => body.set('a', 'new')],
+  ])('with its body: %s', async (_, make, change) => {
+    const { client, seen, outcomes } = setup((_request, count) => reply(count === 1 ? 502 : 200));
+    const body = make();
+    const call = client.fetch(URL, { method: 'PUT', body });
+    change(body);
+    await outcomes([call]);
+    expect(await seen[1].request.text()).toMatch(/^old$|^a=old$|\r\nold\r\n/);
+  });
+
+  function formOf(value) {
+    const form = new FormData();
+    form.set('a', value);
+    return form;
+  }
+});
+
+it('sends headers that can be read only once', async () => {
+  const { client, seen, outcomes } = setup(() => reply(200));
+  await outcomes([client.fetch(URL, { headers: new Map([['authorization', 'Bearer a']]).entries() })]);
+  expect(seen[0].request.headers.get('authorization')).toBe('Bearer a');
+});
+
+it('takes a Request in place of init, as fetch does', async () => {
+  const { client, seen, outcomes } = setup(() => reply(200));
+  await outcomes([client.fetch(URL, new Request('https://edge.test', { method: 'POST', body: 'order' }))]);
+  const [{ request }] = seen;
+  expect([request.url, request.method, await request.text()]).toEqual([URL, 'POST', 'order']);
+});
+
+it.each([
+  ['POST', 1],
+  ['GET', 4],
+])('takes a refusal after a redirect to mean that a %s may have been done', async (method, attempts) => {
+  const { client, seen, outcomes } = setup(() =>
+    Object.defineProperty(reply(429, { 'retry-after': '1' }), 'redirected', { value: true }),
+  );
+  expect(await outcomes([client.fetch(URL, { method })])).toEqual([429]);
+  expect(seen).toHaveLength(attempts);
+});
+
+it.each([
+  ['an exit status', { status: 128 }],
+  ['a response whose body broke off', { response: { status: 200, headers: {} } }],
+])('takes an error with %s for a failure', async (_, fields) => {
+  const work = ({ attempt }) => (attempt === 1 ? Promise.reject(Object.assign(new Error(), fields)) : 'done');
+  expect(await createRetry({ baseDelay: 0 }).run(work)).toBe('done');
+});
+
+it('releases the body of a response that came in an error', async () => {
+  const response = new Response('busy', { status: 503 });
+  const work = ({ attempt }) => (attempt === 1 ? Promise.reject(Object.assign(new Error(), { response })) : 'done');
+  await createRetry({ baseDelay: 0 }).run(work);
+  expect(response.bodyUsed).toBe(true);
+});
