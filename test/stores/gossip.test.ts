@@ -181,6 +181,19 @@ describe('gossip', () => {
     for (const key of keys) await reaches(b, 1, key);
   });
 
+  it('does not count a key again when its table has overflowed', async () => {
+    const peers = [await address(), await address()];
+    const clock = manualClock(START);
+    const [a, b] = peers.map((listen) => join(listen, peers, { ...WINDOW, clock }, { maxKeys: 64 }));
+    await flush(a, b);
+    await countAllowed(a, 'k', 40);
+    await reaches(b, 40);
+    for (let i = 0; i < 70; i++) await b.take(`${i}`);
+    await a.take('k');
+    await until(async () => (await used(b)) > 40);
+    expect(await used(b)).toBe(41);
+  });
+
   it('ignores a peer with another secret, and says that it hears nobody', async () => {
     const peers = [await address(), await address()];
     const a = join(peers[0], peers, BUCKET, { secret: 'not the secret of the others' });

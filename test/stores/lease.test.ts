@@ -146,4 +146,58 @@ describe.skipIf(!REDIS)('leases', () => {
     await clock.advance('1s');
     expect((await limiter.take('k')).reason).toBe('banned');
   });
+
+  it('are not spent under a smaller limit than they were charged to', async () => {
+    const { limiters } = await setup({ algorithm: 'quota', limit: 10, per: 'month' }, 1);
+    const limits = { algorithm: 'quota', limit: 10_000, per: 'month' };
+    for (let i = 0; i < 100; i++) await limiters[0].take('k', { limits });
+    expect((await limiters[0].take('k')).allowed).toBe(false);
+  });
+
+  it.each([
+    [10, 1000],
+    [1000, 10],
+  ])('hold calls that arise together each to its own limit: %d and %d', async (...sizes) => {
+    const { limiters, exact } = await setup(LEASABLE[0], 1);
+    const limitsOf = (limit) => ({ limits: { limit, per: '1d' } });
+    await exact.take('k', { cost: 50 });
+    const decisions = await Promise.all(sizes.map((size) => limiters[0].take('k', limitsOf(size))));
+    expect(decisions.map(({ allowed }) => allowed)).toEqual(sizes.map((size) => size > 50));
+  });
+
+  it('meet their own instance’s block at once, also with a grant on its way', async () => {
+    const { limiters } = await setup(LEASABLE[0], 1);
+    const [limiter] = limiters;
+    for (let calls = 1; calls < 40; calls++) {
+      for (let i = 0; i < calls; i++) await limiter.take(`${calls}`);
+      await limiter.block(`${calls}`, '1h');
+      expect((await limiter.take(`${calls}`)).reason).toBe('banned');
+      await until(async () => (await limiter.usage(`${calls}`)).default.used === calls);
+    }
+  });
+
+  it('forget on a reset the denial that was on its way', async () => {
+    const { limiters, exact } = await setup(LEASABLE[0], 1);
+    await exact.take('k', { cost: 1000 });
+    const denied = limiters[0].take('k');
+    await Promise.resolve();
+    await Promise.all([denied, limiters[0].reset('k')]);
+    expect((await limiters[0].take('k')).allowed).toBe(true);
+  });
+
+  it('strand nothing when the store closes under load', async () => {
+    const { stores, limiters, exact } = await setup({ algorithm: 'quota', limit: 1e6, per: 'month' }, 1);
+    let allowed = 0;
+    let closing;
+    const caller = async (key) => {
+      while ((await limiters[0].take(key)).allowed) {
+        if (++allowed === 2000) closing = stores[0].close();
+      }
+    };
+    const keys = ['a', 'b', 'c', 'd'];
+    await Promise.allSettled(keys.map(caller));
+    await closing;
+    const usages = await Promise.all(keys.map((key) => exact.usage(key)));
+    expect(usages.reduce((sum, usage) => sum + usage.default.used, 0)).toBe(allowed);
+  });
 });

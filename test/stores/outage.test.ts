@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { manualClock } from '../../src/index.js';
 import { freePort, until } from '../support/processes.js';
 import { REDIS, startRedis } from '../support/redis.js';
 import { startRelay } from '../support/relay.js';
@@ -130,6 +131,62 @@ describe.skipIf(!REDIS)('when Redis', () => {
       ['k', 'nearly', 'spent', 'banned', 'new'].map((key) => countAllowed(limiter, key, 50)),
     );
     expect(allowed).toEqual([10, 1, 0, 0, 25]);
+  });
+
+  it('goes, a reset or block that is refused changes nothing', async () => {
+    const { redis, limiter } = await setup(QUOTA);
+    await limiter.take('spent', { cost: 100 });
+    await redis.kill();
+    await expect(limiter.reset('spent')).rejects.toMatchObject({ reason: 'store-unavailable' });
+    await expect(limiter.block('k', '1h')).rejects.toMatchObject({ reason: 'store-unavailable' });
+    expect([(await limiter.take('spent')).allowed, (await limiter.take('k')).allowed]).toEqual([false, true]);
+  });
+
+  it('goes, a ban that was seen to be lifted does not come back', async () => {
+    const { redis, limiter } = await setup(DAILY);
+    await limiter.block('k', '1h');
+    expect((await limiter.take('k')).reason).toBe('banned');
+    await limiterOn(openStore({ url: redis.url, ...PATIENT }).store, DAILY).reset('k');
+    expect((await limiter.take('k')).allowed).toBe(true);
+    await redis.kill();
+    expect(await limiter.take('k')).toMatchObject({ allowed: true, degraded: true });
+  });
+
+  it('is back just as the store closes, quota used meanwhile is still added', async () => {
+    const { redis, store, limiter } = await setup(QUOTA);
+    await limiter.take('k');
+    await redis.admin.config('SET', 'maxmemory', '1');
+    await takeMany(limiter, 'other', 5);
+    await redis.admin.config('SET', 'maxmemory', '0');
+    await store.close();
+    expect(await used(limiterOn(openStore({ url: redis.url, ...PATIENT }).store, QUOTA), 'other')).toBe(5);
+  });
+
+  it('is back, a reset also clears what has yet to be repaid', async () => {
+    const { redis, limiter, recovery } = await setup(QUOTA);
+    await limiter.take('k');
+    await redis.admin.config('SET', 'maxmemory', '1');
+    await Promise.all(Array.from({ length: 20_000 }, (_, i) => limiter.take(`${i}`)));
+    await limiter.take('last');
+    await redis.admin.config('SET', 'maxmemory', '0');
+    while ((await limiter.peek('last')).degraded) await new Promise(setImmediate);
+    await limiter.reset('last');
+    await recovery();
+    expect(await used(limiter, 'last')).toBe(0);
+  });
+
+  it('is back only after the period, a repayment that had failed is not charged to the next', async () => {
+    const clock = manualClock(Date.UTC(2027, 0, 1));
+    const { redis, limiter, recovery } = await setup({ ...QUOTA, per: 'day', clock });
+    const allowKeys = (...patterns) => redis.admin.acl('SETUSER', 'default', 'resetkeys', ...patterns);
+    await limiter.take('other');
+    await allowKeys('~headgate:1:instances');
+    await takeMany(limiter, 'k', 5);
+    await until(async () => JSON.stringify(await redis.admin.acl('LOG')).includes('repaid'));
+    await clock.advance('1d');
+    await allowKeys('~*');
+    await recovery();
+    expect(await used(limiter)).toBe(0);
   });
 
   it('goes, each instance enforces its share of those last seen alive', async () => {

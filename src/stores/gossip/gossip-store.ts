@@ -37,10 +37,7 @@ export class GossipStore implements SharedStore, InProcessStore, NetworkListener
 
   constructor(settings: GossipSettings) {
     this.local = memoryStore({ maxKeys: settings.maxKeys });
-    this.tallies = new Tallies(
-      { local: this.local, startedAt: performance.now(), interval: settings.interval },
-      settings.maxKeys,
-    );
+    this.tallies = new Tallies({ local: this.local, interval: settings.interval }, settings.maxKeys);
     this.network = new Network(settings, this);
     this.ticker = setInterval(() => this.tell(), settings.interval).unref();
     this.silenceMs = Math.max(SILENCE_MS, 5 * settings.interval);

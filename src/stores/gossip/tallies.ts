@@ -7,12 +7,15 @@ interface Book {
   readonly limit: Limit;
   readonly clock: Clock | undefined;
   readonly tallies: Map<string, Tally>;
+  /** On `performance.now()`: when the store started, or the book last dropped tallies that were in use. */
+  completeSince: number;
 }
 
 /** All tallies, and the order in which they are told: those that have changed, then the rest in rotation. */
 export class Tallies {
   private readonly locality: Locality;
   private readonly maxKeys: number;
+  private readonly startedAt = performance.now();
   private readonly books = new Map<string, Book>();
   private readonly changed = new Set<Tally>();
   private rotation: Iterator<Tally> = this.all();
@@ -23,7 +26,8 @@ export class Tallies {
   }
 
   open(limit: Limit, clock: Clock | undefined): void {
-    if (!this.books.has(limit.id)) this.books.set(limit.id, { limit, clock, tallies: new Map() });
+    if (!this.books.has(limit.id))
+      this.books.set(limit.id, { limit, clock, tallies: new Map(), completeSince: this.startedAt });
   }
 
   /** The tally of a key that is about to change here. */
@@ -71,21 +75,28 @@ export class Tallies {
     return [];
   }
 
-  private find({ limit, clock, tallies }: Book, key: string): Tally {
+  private find(book: Book, key: string): Tally {
+    const { limit, clock, tallies } = book;
     let tally = tallies.get(key);
     if (tally !== undefined) return tally;
-    if (limit.capped && tallies.size >= this.maxKeys) this.dropOldest(tallies);
-    tally = new Tally(this.locality, limit, key, clock);
+    if (limit.capped && tallies.size >= this.maxKeys) this.dropOldest(book);
+    tally = new Tally(this.locality, limit, key, clock, book.completeSince);
     tallies.set(key, tally);
     return tally;
   }
 
   /** Their usage stays in the store, and their next call starts a new count. Many at once, as a `Map` likes it. */
-  private dropOldest(tallies: Map<string, Tally>): void {
+  private dropOldest(book: Book): void {
+    const { tallies } = book;
+    book.completeSince = performance.now();
     let count = Math.ceil(tallies.size / 32);
-    for (const tally of tallies.values()) {
-      if (count-- === 0) return;
-      this.drop(tally);
+    // Those with news go last: peers would never hear of it.
+    for (const evenWithNews of [false, true]) {
+      for (const tally of tallies.values()) {
+        if (!evenWithNews && this.changed.has(tally)) continue;
+        if (count-- === 0) return;
+        this.drop(tally);
+      }
     }
   }
 

@@ -10,8 +10,6 @@ const LINGER_MS = 5000;
 /** What every tally of one store shares. */
 export interface Locality {
   readonly local: InProcessStore;
-  /** On `performance.now()`. */
-  readonly startedAt: number;
   readonly interval: number;
 }
 
@@ -27,13 +25,16 @@ export class Tally {
   own = 0;
   private readonly locality: Locality;
   private readonly clock: Clock | undefined;
+  /** On `performance.now()`. Of a count that began earlier, the store may hold a part that no tally tells of. */
+  private readonly completeSince: number;
   private born = performance.now();
   private readonly added = new Map<string, { readonly born: number; readonly own: number }>();
   private resetStamp = 0;
   private blockStamp = 0;
   private blockedUntil = 0;
 
-  constructor(locality: Locality, limit: Limit, key: string, clock: Clock | undefined) {
+  constructor(locality: Locality, limit: Limit, key: string, clock: Clock | undefined, completeSince: number) {
+    this.completeSince = completeSince;
     this.locality = locality;
     this.limit = limit;
     this.key = key;
@@ -106,8 +107,9 @@ export class Tally {
     if (window < this.windowAt(at) && this.limit.algorithm === 'fixed-window') return;
 
     let change = own - (last?.born === born ? last.own : 0);
-    // It was counting before this instance started, perhaps for instances that are gone: take its view of them all.
-    if (last === undefined && age > performance.now() - this.locality.startedAt)
+    // It was counting before this instance started or last dropped tallies, so its count is no guide to what is
+    // missing here: take its view of all instances, of which some may be gone.
+    if (last === undefined && age > performance.now() - this.completeSince)
       change = Math.max(0, usage + this.own - inUse);
     // After a silence, much of the change has run out already. What stands is what the peer still sees, or just saw.
     else

@@ -33,6 +33,7 @@ export class LeaseStore implements SharedStore {
   private readonly books = new Map<string, Book>();
   private readonly strictLimits = new WeakMap<Limit, Limit>();
   private size = 0;
+  private closing: Promise<void> | undefined = undefined;
   private readonly answer: Answer = {
     status: FITS,
     inUse: 0,
@@ -58,9 +59,14 @@ export class LeaseStore implements SharedStore {
     if (asked.kind === 'charge') return this.charge(asked, clock, 0, Infinity);
     for (const { limit, key } of asked.items) {
       const lease = this.books.get(limit.id)?.leases.get(key);
-      lease?.forgetDenial();
+      if (lease === undefined) continue;
+      lease.forgetDenial();
       // Handed back first, so that the store sees all that this instance knows.
-      if (lease !== undefined && asked.kind !== 'adjust') this.handBack(lease, Infinity, clock);
+      if (asked.kind !== 'adjust') this.handBack(lease, Infinity, clock);
+      if (asked.kind === 'block' || asked.kind === 'reset') this.retire(lease);
+      // A grant that is on its way was charged before this. A reset wipes that charge, and a block does not.
+      if (asked.kind === 'block')
+        void inBackground(() => lease.renewal?.then(() => this.handBack(lease, Infinity, clock)));
     }
     return this.inner.run(asked, clock);
   }
@@ -72,20 +78,26 @@ export class LeaseStore implements SharedStore {
       take: (key, cost) => {
         const lease = leases.get(key);
         const now = time.now();
-        if (lease === undefined || cost === 0 || !lease.covers(cost, now)) return undefined;
+        if (lease === undefined || cost === 0 || !lease.isFor(limit) || !lease.covers(cost, now)) return undefined;
         this.spend(lease, cost, now, clock);
         return this.answer;
       },
     };
   }
 
-  async close(): Promise<void> {
-    for (const { leases, clock, cancelSweep } of this.books.values()) {
+  close(): Promise<void> {
+    this.closing ??= this.shutDown();
+    return this.closing;
+  }
+
+  private async shutDown(): Promise<void> {
+    const held = [...this.books.values()].flatMap(({ leases, clock, cancelSweep }) => {
       cancelSweep?.();
-      await Promise.allSettled([...leases.values()].map(({ renewal }) => renewal));
-      for (const lease of leases.values()) this.handBack(lease, Infinity, clock);
-      leases.clear();
-    }
+      return [...leases.values()].map((lease) => ({ lease, clock }));
+    });
+    for (const { lease } of held) this.retire(lease);
+    await Promise.allSettled(held.map(({ lease }) => lease.renewal));
+    for (const { lease, clock } of held) this.handBack(lease, Infinity, clock);
     await this.inner.close();
   }
 
@@ -164,7 +176,7 @@ export class LeaseStore implements SharedStore {
       limit.maxCost,
       Math.max(0, lease.wanted - lease.left) + lease.spare(time.now(), this.inner.instances),
     );
-    while (amount > 0) {
+    while (amount > 0 && !lease.retired) {
       const item = { limit, key: lease.key, cost: amount };
       const askedAt = time.now();
       const [answer] = (await this.inner.run(operation('charge', [item]), clock)) as [StoreAnswer];
@@ -192,8 +204,16 @@ export class LeaseStore implements SharedStore {
     if (unspent.length > 0) lease.forgetDenial();
   }
 
-  /** `undefined` if there is no room for another. */
+  /** The calls that wait for it start again, with a new one. */
+  private retire(lease: Lease): void {
+    lease.retired = true;
+    this.books.get(lease.limit.id)?.leases.delete(lease.key);
+    this.size--;
+  }
+
+  /** `undefined` if the call must go to the store by itself. */
   private leaseFor({ limit, key }: Item, clock: Clock | undefined): Lease | undefined {
+    if (this.closing !== undefined) return undefined;
     const book = this.bookOf(limit, clock);
     let lease = book.leases.get(key);
     if (lease === undefined && this.size < MAX_LEASES) {
@@ -201,7 +221,9 @@ export class LeaseStore implements SharedStore {
       book.leases.set(key, lease);
       this.size++;
       if (book.cancelSweep === undefined) this.planSweep(book);
-    } else if (lease !== undefined && (lease.limit.rate !== limit.rate || lease.limit.capacity !== limit.capacity)) {
+    } else if (lease !== undefined && !lease.isFor(limit)) {
+      // The grant that is on its way is for calls under the other limit.
+      if (lease.renewal !== undefined) return undefined;
       this.handBack(lease, Infinity, clock);
       lease.forgetDenial();
     }
@@ -218,9 +240,9 @@ export class LeaseStore implements SharedStore {
     const time = book.clock ?? systemClock;
     const sweep = (): void => {
       const now = time.now();
-      for (const [key, lease] of book.leases) {
+      for (const lease of book.leases.values()) {
         this.handBack(lease, now, book.clock);
-        if (lease.isIdle(now) && book.leases.delete(key)) this.size--;
+        if (lease.isIdle(now)) this.retire(lease);
       }
       book.cancelSweep = undefined;
       if (book.leases.size > 0) this.planSweep(book);

@@ -23,6 +23,8 @@ export class Lease {
   /** What the calls that wait for a grant add up to. */
   wanted = 0;
   renewal: Promise<boolean> | undefined = undefined;
+  /** It has left its book, and asks for no more. */
+  retired = false;
   /** Oldest first. */
   private readonly grants: Grant[] = [];
   /** The store's last word, and when it came. */
@@ -36,6 +38,11 @@ export class Lease {
   constructor(limit: Limit, key: string) {
     this.limit = limit;
     this.key = key;
+  }
+
+  /** Whether what was charged under its limit is good under this one. */
+  isFor(limit: Limit): boolean {
+    return this.limit === limit || (this.limit.rate === limit.rate && this.limit.capacity === limit.capacity);
   }
 
   /** Whether `cost` can be spent now. If not, `expire` may be due. */

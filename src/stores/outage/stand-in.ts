@@ -6,6 +6,7 @@ import { shareOf } from '../share.js';
 import { FAILURE_MODES, type Item, type Limit, type Operation, operation, type StoreAnswer } from '../store.js';
 
 const MAX_KNOWN_QUOTAS = 200_000;
+const MAX_WATCHED_BANS = 100_000;
 
 interface KnownUsage {
   used: number;
@@ -22,6 +23,8 @@ export class StandIn {
   /** Two generations, so that the oldest half can be forgotten at once. */
   private known = new Map<string, KnownUsage>();
   private knownBefore = new Map<string, KnownUsage>();
+  /** The scopes in which each key has a ban here, to be lifted if the store is seen to have none. */
+  private readonly banned = new Map<string, Set<string>>();
 
   constructor(instances: () => number) {
     this.instances = instances;
@@ -32,7 +35,8 @@ export class StandIn {
     for (let i = 0; i < answers.length; i++) {
       const item = items[i] as Item;
       const { status, retryAfterMs, inUse, at, resetMs } = answers[i] as StoreAnswer;
-      if (status === BANNED) this.local.run(operation('block', [{ ...item, cost: retryAfterMs }]), clock);
+      if (status === BANNED) this.noteBan(item, retryAfterMs, clock);
+      else if (status === FITS && this.banned.size > 0 && this.banned.has(item.key)) this.noteBan(item, 0, clock);
       if (item.limit.algorithm !== 'quota') continue;
       if (this.known.size === MAX_KNOWN_QUOTAS / 2) [this.knownBefore, this.known] = [this.known, new Map()];
       this.known.set(counterOf(item), { used: inUse, until: at + resetMs, seeded: false });
@@ -45,7 +49,8 @@ export class StandIn {
       ...item,
       limit: kind === 'adjust' ? this.localLimit(item, clock) : item.limit,
     }));
-    this.local.run(operation(kind, local), clock);
+    if (kind === 'block') for (const item of items) this.noteBan(item, item.cost, clock);
+    else this.local.run(operation(kind, local), clock);
     for (const item of kind === 'reset' ? items : []) {
       this.known.delete(counterOf(item));
       this.knownBefore.delete(counterOf(item));
@@ -68,6 +73,16 @@ export class StandIn {
 
   close(): Promise<void> {
     return this.local.close();
+  }
+
+  /** 0 lifts it. */
+  private noteBan(item: Item, ms: number, clock: Clock | undefined): void {
+    const { key, limit } = item;
+    this.local.run(operation('block', [{ ...item, cost: ms }]), clock);
+    if (this.banned.size === MAX_WATCHED_BANS) this.banned.clear();
+    const scopes = this.banned.get(key) ?? new Set();
+    if (ms > 0) this.banned.set(key, scopes.add(limit.scope));
+    else if (scopes.delete(limit.scope) && scopes.size === 0) this.banned.delete(key);
   }
 
   private localLimit(item: Item, clock: Clock | undefined): Limit {

@@ -50,12 +50,8 @@ export class ExactStore implements SharedStore, Fleet {
   }
 
   run(asked: Operation, clock?: Clock): Eventually<StoreAnswer[]> {
-    if (asked.kind === 'charge' || asked.kind === 'check') {
-      if (this.closing !== undefined) throw new RejectedError('closed');
-      return this.route(asked, clock);
-    }
     if (asked.kind !== 'adjust') {
-      this.standIn.change(asked, clock);
+      if (this.closing !== undefined) throw new RejectedError('closed');
       return this.route(asked, clock);
     }
     // A charge is corrected where it was made.

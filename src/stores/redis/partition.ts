@@ -1,7 +1,7 @@
 import type { Clock } from '../../base/clock.js';
 import { RejectedError } from '../../base/errors.js';
 import type { Eventually } from '../../base/eventually.js';
-import { Backlog, type Debt } from '../outage/backlog.js';
+import { Backlog, type Debt, isCurrent } from '../outage/backlog.js';
 import type { StandIn } from '../outage/stand-in.js';
 import { allFit, correction, type Item, type Operation, operation, type StoreAnswer, undoing } from '../store.js';
 import { Batch, type Call } from './batch.js';
@@ -50,6 +50,7 @@ export class Partition implements LaneOwner {
 
   run(asked: Operation, clock: Clock | undefined): Eventually<StoreAnswer[]> {
     if (this.down) return this.runWithoutRedis(asked, clock, false);
+    if (asked.kind === 'reset') for (const item of asked.items) this.backlog.forgive(item);
     return new Promise((resolve, reject) => this.lane.submit({ operation: asked, clock, resolve, reject }));
   }
 
@@ -74,6 +75,8 @@ export class Partition implements LaneOwner {
   /** Lets what has been asked reach Redis, if Redis is there. */
   async drain(): Promise<void> {
     this.lane.flush();
+    // The next probe would come too late.
+    if (this.down && (this.backlog.size > 0 || this.instalment !== undefined)) await this.tryToResume(0);
     while (!this.down && (this.courier.pending > 0 || this.repaying !== undefined)) await this.heartbeat(0);
   }
 
@@ -84,7 +87,9 @@ export class Partition implements LaneOwner {
   }
 
   answer({ operation: asked, clock, resolve }: Call, answers: StoreAnswer[]): void {
-    this.fleet.standIn.observe(asked.items, answers, clock);
+    const { standIn } = this.fleet;
+    if (asked.kind === 'block' || asked.kind === 'reset') standIn.change(asked, clock);
+    else standIn.observe(asked.items, answers, clock);
     resolve(answers);
   }
 
@@ -136,16 +141,19 @@ export class Partition implements LaneOwner {
 
   private planProbe(): void {
     this.probe = setTimeout(async () => {
-      const alive = await this.heartbeat(this.fleet.aliveMs);
-      if (this.closed) return;
-      if (alive === undefined) {
-        this.fleet.wentDown(this, new Error('Redis is still away'));
-        return this.planProbe();
-      }
-      this.down = false;
-      await this.repay();
-      if (!this.down) this.fleet.cameBack(this);
+      if ((await this.tryToResume(this.fleet.aliveMs)) || this.closed) return;
+      this.fleet.wentDown(this, new Error('Redis is still away'));
+      this.planProbe();
     }, PROBE_MS).unref();
+  }
+
+  /** Resolves to whether Redis answered. If it fails again during the repayment, `failed` has planned a probe. */
+  private async tryToResume(aliveMs: number): Promise<boolean> {
+    if ((await this.heartbeat(aliveMs)) === undefined || this.closed) return false;
+    this.down = false;
+    await this.repay();
+    if (!this.down) this.fleet.cameBack(this);
+    return true;
   }
 
   private repay(): Promise<void> {
@@ -159,7 +167,8 @@ export class Partition implements LaneOwner {
   private async sendInstalments(): Promise<void> {
     while (!this.down) {
       this.instalment ??= { sequence: ++this.instalments, debts: this.backlog.take(DEBTS_PER_BATCH) };
-      const { sequence, debts } = this.instalment;
+      const { sequence, debts: taken } = this.instalment;
+      const debts = taken.filter(isCurrent);
       if (debts.length > 0) {
         const batch = new Batch(this.space);
         batch.addKeyed(wire.ONCE, this.space.repaid(this.fleet.instance), sequence);
@@ -173,7 +182,7 @@ export class Partition implements LaneOwner {
         if ((await this.exchange(batch)) === undefined) return;
       }
       this.instalment = undefined;
-      if (debts.length === 0) return;
+      if (taken.length === 0) return;
     }
   }
 
