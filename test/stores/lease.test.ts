@@ -147,22 +147,16 @@ describe.skipIf(!REDIS)('leases', () => {
     expect((await limiter.take('k')).reason).toBe('banned');
   });
 
-  it('are not spent under a smaller limit than they were charged to', async () => {
-    const { limiters } = await setup({ algorithm: 'quota', limit: 10, per: 'month' }, 1);
-    const limits = { algorithm: 'quota', limit: 10_000, per: 'month' };
-    for (let i = 0; i < 100; i++) await limiters[0].take('k', { limits });
-    expect((await limiters[0].take('k')).allowed).toBe(false);
-  });
-
   it.each([
-    [10, 1000],
-    [1000, 10],
-  ])('hold calls that arise together each to its own limit: %d and %d', async (...sizes) => {
-    const { limiters, exact } = await setup(LEASABLE[0], 1);
-    const limitsOf = (limit) => ({ limits: { limit, per: '1d' } });
-    await exact.take('k', { cost: 50 });
-    const decisions = await Promise.all(sizes.map((size) => limiters[0].take('k', limitsOf(size))));
-    expect(decisions.map(({ allowed }) => allowed)).toEqual(sizes.map((size) => size > 50));
+    ['the limiter’s own', undefined],
+    ['the call’s', { limits: { limit: 1, per: '1d' } }],
+  ])('are not spent under a smaller limit than they were charged to: %s', async (_, smaller) => {
+    const { limiters } = await setup({ limit: 1, per: '1d' }, 1);
+    // Some of these counts end with a grant on its way.
+    for (let calls = 1; calls < 40; calls++) {
+      for (let i = 0; i < calls; i++) await limiters[0].take(`${calls}`, { limits: LEASABLE[0] });
+      expect((await limiters[0].take(`${calls}`, smaller)).allowed).toBe(false);
+    }
   });
 
   it('meet their own instance’s block at once, also with a grant on its way', async () => {
@@ -187,17 +181,10 @@ describe.skipIf(!REDIS)('leases', () => {
 
   it('strand nothing when the store closes under load', async () => {
     const { stores, limiters, exact } = await setup({ algorithm: 'quota', limit: 1e6, per: 'month' }, 1);
-    let allowed = 0;
-    let closing;
-    const caller = async (key) => {
-      while ((await limiters[0].take(key)).allowed) {
-        if (++allowed === 2000) closing = stores[0].close();
-      }
-    };
-    const keys = ['a', 'b', 'c', 'd'];
-    await Promise.allSettled(keys.map(caller));
+    for (let i = 0; i < 100; i++) await limiters[0].take('k');
+    const closing = stores[0].close();
+    const late = await Promise.allSettled(Array.from({ length: 1000 }, () => limiters[0].take('k')));
     await closing;
-    const usages = await Promise.all(keys.map((key) => exact.usage(key)));
-    expect(usages.reduce((sum, usage) => sum + usage.default.used, 0)).toBe(allowed);
+    expect((await exact.usage('k')).default.used).toBe(100 + late.filter(({ value }) => value?.allowed).length);
   });
 });

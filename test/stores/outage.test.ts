@@ -198,6 +198,16 @@ describe.skipIf(!REDIS)('when Redis', () => {
     expect(await countAllowed(limiter, 'k', 100)).toBe(25);
   });
 
+  it('lacks the database that was asked for, nothing is written to another', async () => {
+    const { url, admin } = forThisTest(await startRedis());
+    const { store, events, errors } = openStore({ url: `${url}/99`, ...PATIENT });
+    const selects = async () => Number((await admin.info('commandstats')).match(/select:calls=(\d+)/)[1]);
+    await until(async () => events.includes('recovered') || (await selects()) > 3);
+    expect((await limiterOn(store, DAILY).take('k')).degraded).toBe(true);
+    expect(errors).toEqual([expect.stringContaining('DB index')]);
+    expect(await admin.dbsize()).toBe(0);
+  });
+
   it('is out of memory, that is an outage until it is not', async () => {
     const { redis, limiter, errors, recovery } = await setup(DAILY);
     await limiter.take('k');

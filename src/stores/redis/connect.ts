@@ -19,8 +19,10 @@ export function connect(target: RedisTarget, settings: RedisSettings): Connectio
   void connecting.then(() => {
     connecting = undefined;
   });
-  client.on('error', (error: Error) => {
+  client.on('error', (error: Error & { command?: { name: string } }) => {
     lastError = error;
+    // ioredis would go on in database 0, which is somebody else's.
+    if (error.command?.name === 'select' && client instanceof Redis) client.stream.destroy();
   });
   const run: Connection['run'] = (keys, args) =>
     client.status === 'ready' ? connection.run(keys, args) : Promise.reject(lastError);
