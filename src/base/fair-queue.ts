@@ -10,6 +10,7 @@ interface Flow<Item extends Queued<Item>> extends HeapItem {
   readonly caller: string;
   readonly items: List<Item>;
   weight: number;
+  served: boolean;
 }
 
 /**
@@ -31,6 +32,7 @@ export class FairQueue<Item extends Queued<Item>> {
         caller: item.caller,
         items: new List(),
         weight: 0,
+        served: false,
         priority: this.virtualTime,
         position: -1,
         sequence: 0,
@@ -62,6 +64,7 @@ export class FairQueue<Item extends Queued<Item>> {
     // Without this, an endless run of new callers would hold time still and starve the others.
     this.virtualTime += cost / Math.max(this.totalWeight, flow.weight);
     this.turns.remove(flow);
+    flow.served = true;
     flow.priority += cost / flow.weight;
     this.turns.push(flow);
   }
@@ -71,7 +74,7 @@ export class FairQueue<Item extends Queued<Item>> {
     flow.items.remove(item);
     this.size--;
     // Callers that come and go unserved owe nothing, and must not pile up behind one that stays.
-    if (flow.items.first === undefined && flow.priority <= this.virtualTime) this.forget(flow);
+    if (flow.items.first === undefined && !flow.served) this.forget(flow);
   }
 
   private forget(flow: Flow<Item>): void {

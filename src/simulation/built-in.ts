@@ -16,7 +16,7 @@ description: A large, slow service meets twice its capacity the moment it starts
 duration: 2m
 service: { workers: 500, time: 1s, shape: lognormal } # 500 calls a second
 clients:
-  - { name: users, rate: 1000 }
+  - { name: users, rate: 1000, timeout: 15s }
 `,
     slowdown: `
 description: At twice its capacity, the service becomes four times slower, then recovers.

@@ -84,6 +84,9 @@ export class Keeper implements Issuer, QueueOwner {
     ticket.state = 'ended';
     this.inFlight = --this.running === 0 ? 0 : this.inFlight - ticket.cost;
     if (ticket.share !== undefined) ticket.share.inFlight -= ticket.cost;
+    this.service.ended(ticket.since, this.running, now);
+    // Only answered calls set what is usual, or a service on which everyone times out would come to seem well.
+    if (outcome === 'success') this.service.add(now - ticket.since);
     const verdict = outcome === 'abandoned' ? this.service.outcomeOfAbandoned(now - ticket.since) : outcome;
     if (verdict !== 'ignore') this.sample(ticket, verdict === 'overload', now);
     this.dispatch(now);
@@ -173,8 +176,6 @@ export class Keeper implements Issuer, QueueOwner {
 
   private sample({ since, cost, inFlight }: Ticket, overloaded: boolean, now: number): void {
     const { estimator, limit: previous } = this;
-    // A quick failure says nothing of how long work takes.
-    if (!overloaded) this.service.add(now - since);
     if (estimator === undefined) return;
     estimator.add({ startedAt: since, endedAt: now, cost, inFlight, saturated: this.fullAt >= since, overloaded });
     this.limit = estimator.limit;

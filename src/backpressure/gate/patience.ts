@@ -13,7 +13,7 @@ export interface Patience {
   /** Hears that a waiter has left of its own accord. */
   left(lane: Lane, waitedMs: number, now: number): void;
   /** When the allowed wait may next change, with no call arriving or ending. */
-  changesAt(lane: Lane): number;
+  changesAt(lane: Lane, now: number): number;
 }
 
 /** For a fixed limit: everyone is served in order, or waits the whole of `maxWait`. */
@@ -46,7 +46,7 @@ export class AdaptivePatience implements Patience {
   }
 
   allowedWaitMs(lane: Lane, now: number): number {
-    if (now >= lane.judgeAt) this.judge(lane, now);
+    if (now >= lane.judgeAt && this.service.known) this.judge(lane, now);
     return now < lane.standingUntil ? Math.min(this.maxWaitMs, this.shortWaitMs) : this.maxWaitMs;
   }
 
@@ -56,11 +56,11 @@ export class AdaptivePatience implements Patience {
 
   left(lane: Lane, waitedMs: number, now: number): void {
     // Callers who give up keep the queue short, and would hide that nobody in it is served in time.
-    if (waitedMs > this.service.meanMs) this.shed(lane, now);
+    if (this.service.known && waitedMs > this.service.meanMs / 2) this.stand(lane, now);
   }
 
-  changesAt(lane: Lane): number {
-    return lane.judgeAt;
+  changesAt(lane: Lane, now: number): number {
+    return this.service.known ? lane.judgeAt : now + BLIND_INTERVAL_MS;
   }
 
   /** While the limit is still rising, a queue says nothing about the service. */
@@ -77,21 +77,21 @@ export class AdaptivePatience implements Patience {
   }
 
   /** A wait that is rare at 70% load. Chance makes longer queues before fewer slots. */
-  private get longWaitMs(): number {
-    return this.service.tailMs * (1 + 9 / this.slots);
+  private longWaitMs(now: number): number {
+    return this.service.tailMsAt(now) * (1 + 9 / this.slots);
   }
 
   private stand(lane: Lane, now: number): void {
-    lane.standingUntil = now + this.longWaitMs + 2 * this.service.tailMs;
+    lane.standingUntil = now + this.longWaitMs(now) + 2 * this.service.tailMs;
   }
 
   private judge(lane: Lane, now: number): void {
     const { service } = this;
     const waitedMs = now - (lane.tickets.first as Ticket).since;
     const backlogMs = (lane.cost / this.slots) * service.meanMs;
-    const isLong = this.informed && Math.max(waitedMs, backlogMs) > this.longWaitMs;
+    const isLong = this.informed && Math.max(waitedMs, backlogMs) > this.longWaitMs(now);
     if (lane.cost >= lane.judgedCost && (isLong || now < lane.standingUntil)) this.stand(lane, now);
     lane.judgedCost = lane.cost;
-    lane.judgeAt = now + (service.known ? Math.max(1, 2 * service.meanMs) : BLIND_INTERVAL_MS);
+    lane.judgeAt = now + Math.max(1, 2 * service.meanMs);
   }
 }

@@ -155,7 +155,7 @@ export class Queue {
 
   private schedule(lane: Lane, now: number): void {
     const expiresAt = (lane.tickets.first as Ticket).since + this.patience.allowedWaitMs(lane, now);
-    this.visits.set(lane.visit, Math.min(expiresAt, this.patience.changesAt(lane)));
+    this.visits.set(lane.visit, Math.min(expiresAt, this.patience.changesAt(lane, now)));
   }
 
   private forget(lane: Lane): void {

@@ -4,6 +4,8 @@ import type { Outcome } from './api.js';
 const MEMORY = 200;
 /** Timers cannot tell shorter times apart. */
 const LEAST_TAIL_MS = 1;
+/** In tails. Calls that hang for good must not excuse every wait. */
+const MOST_STALL = 100;
 
 /** How long calls have lately held their slots. The queue's sense of a long wait is drawn from it. */
 export class ServiceTime {
@@ -11,6 +13,9 @@ export class ServiceTime {
   meanMs = 0;
   private variance = 0;
   private samples = 0;
+  /** When half of the slots had last changed hands, and how many calls from before then are still running. */
+  private turnedOverAt = -Infinity;
+  private holdovers = 0;
 
   get known(): boolean {
     return this.samples > 0;
@@ -19,6 +24,23 @@ export class ServiceTime {
   /** Three deviations above the mean, which is near the 99th percentile for most shapes. */
   get tailMs(): number {
     return Math.max(LEAST_TAIL_MS, this.meanMs + 3 * Math.sqrt(this.variance));
+  }
+
+  /**
+   * The tail, or more while most slots are held for longer than that. Slow calls show in the samples only once they
+   * end, and until then the wait behind them would be blamed on the waiters.
+   */
+  tailMsAt(now: number): number {
+    const { tailMs } = this;
+    return Math.max(tailMs, Math.min(2 * (now - this.turnedOverAt), MOST_STALL * tailMs));
+  }
+
+  /** Hears of each call that ends, with or without a sample, and how many are left `running`. */
+  ended(startedAt: number, running: number, now: number): void {
+    if (startedAt <= this.turnedOverAt) this.holdovers--;
+    if (2 * this.holdovers > running) return;
+    this.turnedOverAt = now;
+    this.holdovers = running;
   }
 
   /** What a call says that was given up after `ms`. Only one that was cut short would mislead as a latency. */

@@ -50,7 +50,7 @@ export class Adaptive implements Estimator {
   }
 
   get learning(): boolean {
-    const rising = this.climb !== undefined || (this.clearRounds > 1 && this.probe === undefined);
+    const rising = this.climb !== undefined || this.clearRounds > 0;
     return rising && this.limit < this.bounds.max;
   }
 
@@ -87,6 +87,8 @@ export class Adaptive implements Estimator {
     if (summit !== undefined) {
       this.base = summit.base;
       this.baseLimit = this.roundsToProbe = 0;
+      // The summit may be chance, so the limit counts as too low until a whole round finds a queue.
+      this.clearRounds = 1;
       this.cruise(sample.inFlight * Math.max(0.5, correction(summit)));
     } else if (sample.saturated) {
       this.limit = Math.min(this.bounds.max, this.limit + Math.ceil(sample.cost));

@@ -1,7 +1,7 @@
 import type { Sample } from './estimator.js';
 import { type Excess, Latencies } from './latencies.js';
 
-/** The excess, beyond two standard errors, that ends the climb. */
+/** The excess, beyond doubt, that ends the climb. */
 const QUEUEING = 0.3;
 const LEAST_MEMORY = 256;
 
@@ -31,6 +31,8 @@ export class Climb {
     for (const lower of this.rungs.slice(0, index)) base.absorb(lower);
     if (base.count < 4) return undefined;
     const { value, error } = rung.excessOver(base);
-    return value > QUEUEING + 2 * error ? { value, error, base } : undefined;
+    // The test is made on every sample, and a few samples understate their own error.
+    const doubt = (2 + 10 / Math.min(base.count, rung.count)) * error;
+    return value > QUEUEING + doubt ? { value, error, base } : undefined;
   }
 }

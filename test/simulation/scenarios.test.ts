@@ -1,0 +1,45 @@
+import { expect, it } from 'vitest';
+import { BUILT_IN } from '../../src/simulation/built-in.js';
+import { compare } from '../../src/simulation/compare.js';
+import { htmlReport } from '../../src/simulation/report/html.js';
+import { textReport } from '../../src/simulation/report/text.js';
+import { parseScenario } from '../../src/simulation/schema.js';
+
+const SMALL = 'duration: 2s\nservice: { workers: 4, time: 10ms }\n';
+const parse = (yaml) => parseScenario(yaml, 's.yaml');
+
+it.each([...BUILT_IN])('the gate does better than no protection in %s', (name, yaml) => {
+  const goodputs = compare(parseScenario(yaml, name), 1, false).map(({ recording }) => recording.summary().goodput);
+  expect(goodputs.at(-1)).toBeGreaterThan(1.5 * goodputs[0]);
+});
+
+it('repeats itself for a seed, and for no other', () => {
+  const scenario = parse(`${SMALL}clients: { rate: 800, retries: 1 }`);
+  const report = (seed) => textReport(scenario, compare(scenario, seed, true));
+  expect(report(1)).toBe(report(1));
+  expect(report(1)).not.toBe(report(2));
+});
+
+it.each([
+  ['clients: { rat: 5 }', 's.yaml:3:12: clients.rat is not a field here: did you mean rate?'],
+  ['clients: { rate: 5, timeout: 30 }', 'clients.timeout is "30": use a duration with its unit'],
+  ['clients: { rate: 5, cost: 9 }', "clients.cost is 9: use at most a pool's 4 workers"],
+  ['clients: { rate: 5, from: 1m }', 'clients.from is too late'],
+  ['clients: { rate: 9000000 }', 'clients may make 18,000,000 attempts'],
+  ['clients: { rate: 5 }\ngate: { queue: -1 }', 's.yaml:4:9: gate.queue is -1'],
+  ['clients: { rate: 5 }\nlimiter: { limit: 5 }', 'limiter.per is missing'],
+])('explains %j', (yaml, message) => {
+  expect(() => parse(SMALL + yaml)).toThrow(message);
+});
+
+it("keeps the user's text as text", () => {
+  const text = '"<b>\\e[2J&"';
+  const scenario = parse(
+    `${SMALL}name: ${text}\ndescription: ${text}\nclients: [{ name: ${text}, rate: 9 }, { rate: 9 }]`,
+  );
+  const runs = compare(scenario, 1, false);
+  const page = htmlReport(scenario, runs);
+  expect(page).toContain('&#60;b&#62;');
+  expect(page).not.toMatch(/<b>|<script|https?:|NaN/);
+  expect(textReport(scenario, runs)).not.toContain('\u001b');
+});
