@@ -68,7 +68,8 @@ it('lowers the limit when every caller times out, and goodput returns', () => {
   const recording = run(service, 1000, [{ load: 0.5 }], { gate: { concurrency: { initial: 200 } } });
   expect(recording.summary({ from: 130 * TIME, until: 150 * TIME }).goodput).toBe(0);
   expect(recording.limits.at(-1)).toBeLessThan(32);
-  expect(recording.summary({ from: 500 * TIME }).goodput).toBeGreaterThan((0.8 * 160) / 6);
+  // The timeout is now only 1.7 service times, so even a short wait loses some calls.
+  expect(recording.summary({ from: 500 * TIME }).goodput).toBeGreaterThan((0.6 * 160) / 6);
 });
 
 it('finds a service that does one thing at a time', () => {
