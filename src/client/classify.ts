@@ -16,8 +16,6 @@ export const IGNORE: Finding = { outcome: 'ignore' };
 const OUTCOMES: readonly Outcome[] = ['success', 'rate-limited', 'overloaded', 'failure', 'ignore'];
 const FAILING_STATUSES = new Set([408, 500, 502, 503, 504, 529]);
 const RATE_LIMITING = new Set(['rate-limited', 'quota-exceeded', 'banned']);
-/** The request never left, so it is safe to send whatever it is. */
-const NEVER_SENT = new Set<unknown>(['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT']);
 
 interface HttpLike {
   status?: unknown;
@@ -79,11 +77,8 @@ function classifyError(error: unknown): Finding {
       retryAfterMs: error.retryAfterMs,
     };
   }
-  type Chained = { name?: unknown; code?: unknown; cause?: Chained } | null | undefined;
-  const outer = error as Chained;
-  if (outer?.name === 'AbortError') return IGNORE;
-  const neverSent = [outer, outer?.cause, outer?.cause?.cause].some((link) => NEVER_SENT.has(link?.code));
-  return { outcome: 'failure', retry: neverSent || undefined };
+  // Even a refused connection may be that of a redirect, which follows work that has been done.
+  return (error as Error | null | undefined)?.name === 'AbortError' ? IGNORE : { outcome: 'failure' };
 }
 
 function readerOf({ headers }: HttpLike): HeaderReader {

@@ -62,7 +62,7 @@ describe('what is sent again', () => {
     ['no POST after a reset', POST, broken('ECONNRESET'), 1],
     ['a POST marked idempotent', { ...POST, idempotent: true }, broken('ECONNRESET'), 2],
     ['a POST with an Idempotency-Key', { ...POST, headers: { 'Idempotency-Key': '1' } }, broken('ECONNRESET'), 2],
-    ['a POST that never left', POST, broken('ECONNREFUSED'), 2],
+    ['no POST after a refused connection, which may be a redirect’s', POST, broken('ECONNREFUSED'), 1],
     ['a POST that got 429', POST, () => reply(429), 2],
     ['a POST that got 503 with a hint', POST, () => reply(503, { 'retry-after': '1' }), 2],
     ['no POST that got a bare 503', POST, () => reply(503), 1],

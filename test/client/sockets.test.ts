@@ -35,7 +35,7 @@ it('retries a refused connection, and then fails as fetch does', async () => {
   const client = createClient({ retry: { baseDelay: 1 } });
   const attempts = [];
   client.on('attempt', ({ attempt }) => attempts.push(attempt));
-  await expect(client.fetch(`http://127.0.0.1:${await freePort()}`, { method: 'POST' })).rejects.toMatchObject({
+  await expect(client.fetch(`http://127.0.0.1:${await freePort()}`)).rejects.toMatchObject({
     cause: { code: 'ECONNREFUSED' },
   });
   expect(attempts).toEqual([1, 2, 3, 4]);

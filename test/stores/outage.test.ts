@@ -120,6 +120,18 @@ describe.skipIf(!REDIS)('when Redis', () => {
     await until(async () => (await used(limiter)) === 27);
   });
 
+  it('thaws, it decides nothing before it knows what was used', async () => {
+    const { redis, limiter, events } = await setup({ ...QUOTA, limit: 1 });
+    await limiter.peek('k');
+    redis.freeze();
+    for (let i = 0; i < 20_000; i++) await limiter.take(`${i}`);
+    redis.thaw();
+    while (events.at(-1) !== 'recovered') {
+      expect((await limiter.take('19999')).allowed).toBe(false);
+      await new Promise(setImmediate);
+    }
+  });
+
   it('goes, a quota starts from its last known usage, and bans hold', async () => {
     const { redis, limiter } = await setup(QUOTA, { instances: 4 });
     await limiter.take('k', { cost: 60 });

@@ -75,6 +75,12 @@ describe.skipIf(!REDIS)('the Redis store', () => {
     }
   });
 
+  it('keeps a debt that outlasts any expiry', async () => {
+    const { limiter } = await setup({ limit: 5, per: '1d' });
+    await (await limiter.reserve('k')).settle(1e15);
+    expect(await limiter.take('k')).toMatchObject({ reason: 'rate-limited', degraded: false });
+  });
+
   it('counts past a value that something else has written under its key', async () => {
     const { limiter, admin } = await setup();
     await admin.set('headgate:1:test/default:tb86400000:k', 'not ours');

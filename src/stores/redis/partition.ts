@@ -76,7 +76,7 @@ export class Partition implements LaneOwner {
   async drain(): Promise<void> {
     this.lane.flush();
     // The next probe would come too late.
-    if (this.down && (this.backlog.size > 0 || this.instalment !== undefined)) await this.tryToResume(0);
+    if (this.down && this.owes(0)) await this.tryToResume(0);
     while (!this.down && (this.courier.pending > 0 || this.repaying !== undefined)) await this.heartbeat(0);
   }
 
@@ -150,6 +150,15 @@ export class Partition implements LaneOwner {
   /** Resolves to whether Redis answered. If it fails again during the repayment, `failed` has planned a probe. */
   private async tryToResume(aliveMs: number): Promise<boolean> {
     if ((await this.heartbeat(aliveMs)) === undefined || this.closed) return false;
+    // Redis may not decide while it lacks usage, so all but one instalment go first, and that one leads the calls.
+    // The rounds are counted because calls meanwhile owe more.
+    for (
+      let rounds = 2 * (1 + this.backlog.size / DEBTS_PER_BATCH);
+      rounds > 0 && this.owes(DEBTS_PER_BATCH);
+      rounds--
+    ) {
+      if (!(await this.sendInstalment()) || this.closed) return false;
+    }
     this.down = false;
     await this.repay();
     if (!this.down) this.fleet.cameBack(this);
@@ -165,25 +174,27 @@ export class Partition implements LaneOwner {
   }
 
   private async sendInstalments(): Promise<void> {
-    while (!this.down) {
-      this.instalment ??= { sequence: ++this.instalments, debts: this.backlog.take(DEBTS_PER_BATCH) };
-      const { sequence, debts: taken } = this.instalment;
-      const debts = taken.filter(isCurrent);
-      if (debts.length > 0) {
-        const batch = new Batch(this.space);
-        batch.addKeyed(wire.ONCE, this.space.repaid(this.fleet.instance), sequence);
-        const items = debts.map(({ item }) => item);
-        batch.add({
-          operation: operation('adjust', items),
-          clock: debts[0]?.clock,
-          resolve: () => {},
-          reject: () => {},
-        });
-        if ((await this.exchange(batch)) === undefined) return;
-      }
-      this.instalment = undefined;
-      if (taken.length === 0) return;
+    while (!this.down && this.owes(0) && (await this.sendInstalment()));
+  }
+
+  private owes(moreThan: number): boolean {
+    return this.instalment !== undefined || this.backlog.size > moreThan;
+  }
+
+  /** Resolves to whether Redis confirmed it. */
+  private async sendInstalment(): Promise<boolean> {
+    this.instalment ??= { sequence: ++this.instalments, debts: this.backlog.take(DEBTS_PER_BATCH) };
+    const { instalment } = this;
+    const debts = instalment.debts.filter(isCurrent);
+    if (debts.length > 0) {
+      const batch = new Batch(this.space);
+      batch.addKeyed(wire.ONCE, this.space.repaid(this.fleet.instance), instalment.sequence);
+      const items = debts.map(({ item }) => item);
+      batch.add({ operation: operation('adjust', items), clock: debts[0]?.clock, resolve: () => {}, reject: () => {} });
+      if ((await this.exchange(batch)) === undefined) return false;
     }
+    if (this.instalment === instalment) this.instalment = undefined;
+    return true;
   }
 
   /** Sends a batch of the store's own, ahead of the lane. */

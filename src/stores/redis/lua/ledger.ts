@@ -16,6 +16,8 @@ export interface WireMeter extends Meter {
 /** A caller's clock may run slower than Redis's, as a test's does. */
 export const OWN_CLOCK_GRACE = 60_000;
 export const KEEP_TTL = 0;
+/** Three centuries. A debt can last longer than Redis can count. */
+const MAX_TTL = 1e13;
 
 // In Lua a local is read several times as fast as a global or a field.
 const { pack, unpack: read } = struct;
@@ -90,6 +92,13 @@ export function flush(): void {
   const command = redis.call;
   for (const [index, ttl] of pending) {
     if (ttl === KEEP_TTL) command('SETRANGE', allKeys.get(index), '0', found.get(index) as string);
-    else command('SET', allKeys.get(index), found.get(index) as string, 'PX', string.format('%d', Math.ceil(ttl)));
+    else
+      command(
+        'SET',
+        allKeys.get(index),
+        found.get(index) as string,
+        'PX',
+        string.format('%d', ttl < MAX_TTL ? Math.ceil(ttl) : MAX_TTL),
+      );
   }
 }
