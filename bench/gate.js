@@ -16,6 +16,6 @@ export async function gate() {
 }
 
 export async function gateDepth() {
-  await speed('10,000 waiting', ['headgate', ...PEERS], { waiting: 10_000 });
+  await speed('10,000 waiting', ['headgate', ...PEERS], { waiting: 10_000 }, 1);
   await speed('100,000 waiting', ['headgate', ...PEERS], { waiting: 100_000, calls: 400_000 }, 1);
 }

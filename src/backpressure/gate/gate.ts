@@ -16,7 +16,7 @@ export class PromiseGate implements Gate {
     // Newest first, or the room that one leaves would go to the next of them.
     for (const ticket of tickets.reverse()) {
       ticket.withdraw();
-      ticket.onDecided?.(ticket);
+      ticket.announce();
     }
   });
 

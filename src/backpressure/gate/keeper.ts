@@ -163,7 +163,7 @@ export class Keeper implements Issuer, QueueOwner {
     ticket.since = now;
     ticket.inFlight = this.inFlight;
     if (this.events.heard) this.events.emit('admit', describe(ticket, now - arrivedAt));
-    ticket.onDecided?.(ticket);
+    ticket.announce();
   }
 
   private refuse(ticket: Ticket, refusal: Refusal, now: number): void {
@@ -171,7 +171,7 @@ export class Keeper implements Issuer, QueueOwner {
     ticket.state = 'refused';
     ticket.refusal = refusal;
     if (this.events.heard) this.events.emit('refuse', { ...refusal, ...describe(ticket, now - ticket.since) });
-    ticket.onDecided?.(ticket);
+    ticket.announce();
   }
 
   private sample({ since, cost, inFlight }: Ticket, overloaded: boolean, now: number): void {

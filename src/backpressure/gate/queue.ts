@@ -140,11 +140,10 @@ export class Queue {
   /** Sheds those who have waited too long, and says whether there were any. */
   private expire(lane: Lane, now: number): boolean {
     const allowedMs = this.patience.allowedWaitMs(lane, now);
-    const isOverdue = (ticket: Ticket | undefined): boolean => ticket !== undefined && ticket.since + allowedMs <= now;
-    if (!isOverdue(lane.tickets.first)) return false;
-    do this.shed(lane.tickets.first as Ticket, now);
-    while (isOverdue(lane.tickets.first));
-    return true;
+    const { tickets } = lane;
+    const oldest = tickets.first;
+    while (tickets.first !== undefined && tickets.first.since + allowedMs <= now) this.shed(tickets.first, now);
+    return tickets.first !== oldest;
   }
 
   private shed(ticket: Ticket, now: number): void {

@@ -43,6 +43,13 @@ export class Ticket implements Permit, Linked<Ticket> {
     this.since = now;
   }
 
+  /** Calls `onDecided` and lets go of it, or a ticket that has aged in the queue would keep its promises alive. */
+  announce(): void {
+    const { onDecided } = this;
+    this.onDecided = undefined;
+    onDecided?.(this);
+  }
+
   /** Gives up its place in the queue, if it has one. `onDecided` is not called. */
   withdraw(): void {
     if (this.state === 'waiting') this.issuer.withdraw(this);
