@@ -66,7 +66,8 @@ export class Queue {
     if (lane.size > 1) return;
     tier.turns.push(lane, ticket.share?.weight ?? 1);
     this.farewells.cancel(lane.visit);
-    this.schedule(lane, now);
+    // With no room at all it leaves at once, and a timer would be most of the refusal's cost.
+    if (this.capacity > 0) this.schedule(lane, now);
   }
 
   /** If `newcomer` has overfilled the queue, sheds from the longest lane of the lowest priority. */
