@@ -87,8 +87,6 @@ export class Adaptive implements Estimator {
     if (summit !== undefined) {
       this.base = summit.base;
       this.baseLimit = this.roundsToProbe = 0;
-      // The summit may be chance, so the limit counts as too low until a whole round finds a queue.
-      this.clearRounds = 1;
       this.cruise(sample.inFlight * Math.max(0.5, correction(summit)));
     } else if (sample.saturated) {
       this.limit = Math.min(this.bounds.max, this.limit + Math.ceil(sample.cost));
