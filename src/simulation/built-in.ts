@@ -38,6 +38,31 @@ clients:
   - { name: regulars, rate: 280, retries: 2 }
   - { name: spike, rate: 800, from: 15s, until: 20s, retries: 2 }
 `,
+    'retry-storm': `
+description: A five-second slowdown makes clients retry, and their retries keep the service down.
+duration: 60s
+service:
+  workers: 16
+  time: 40ms
+  changes:
+    - { at: 15s, slowdown: 10 }
+    - { at: 20s, slowdown: 1 }
+clients:
+  - { name: users, rate: 280, timeout: 1s, retries: 3 }
+`,
+    chain: `
+description: The last of three services slows down, and each one before it retries.
+duration: 60s
+chain: 3
+service:
+  workers: 16
+  time: 40ms
+  changes:
+    - { at: 15s, slowdown: 4 }
+    - { at: 35s, slowdown: 1 }
+clients:
+  - { name: users, rate: 280, timeout: 1s, retries: 2 }
+`,
     priorities: `
 description: Three times capacity, of which a sixth is critical.
 duration: 60s

@@ -1,3 +1,4 @@
+import { politeClient } from './polite-client.js';
 import type { Recording } from './record.js';
 import type { Scenario } from './scenario.js';
 import { type Protection, simulate } from './simulate.js';
@@ -9,7 +10,8 @@ export interface Run {
 
 const BASELINES = { AIMD: 'aimd', Vegas: 'vegas', Gradient2: 'gradient2' } as const;
 
-/** The scenario with no protection, then with each baseline if they are wanted, and last with its own. */
+/** The scenario with no protection, then with each baseline if they are wanted, and its own; and where
+ * clients retry, with Headgate's client in their place. */
 export function compare(scenario: Scenario, seed: number, withBaselines: boolean): Run[] {
   const { gate, limiter } = scenario;
   const protections = new Map<string, Protection>([['no protection', {}]]);
@@ -18,5 +20,13 @@ export function compare(scenario: Scenario, seed: number, withBaselines: boolean
     protections.set(name, { limiter, gate: { ...gate, concurrency } });
   }
   protections.set(limiter === undefined ? 'gate' : 'limiter and gate', { limiter, gate });
+  if (scenario.clients.some(({ retries }) => retries > 0)) {
+    protections.set('client alone', { client: politeClient });
+    protections.set(`${limiter === undefined ? '' : 'limiter, '}gate and client`, {
+      limiter,
+      gate,
+      client: politeClient,
+    });
+  }
   return [...protections].map(([name, protection]) => ({ name, recording: simulate(scenario, protection, { seed }) }));
 }

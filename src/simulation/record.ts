@@ -2,6 +2,8 @@ import type { Ending } from './client.js';
 
 /** How the calls that ended in some stretch of time did so. */
 export interface Summary extends Record<Ending, number> {
+  /** That reached the modelled service or its protection. */
+  attempts: number;
   /** Answers a second. */
   goodput: number;
   /** Of the answered calls, waits and retries included; `NaN` if there were none. */
@@ -13,6 +15,7 @@ interface Slice {
   readonly latencies: number[];
   refused: number;
   timedOut: number;
+  attempts: number;
 }
 
 export interface Selection {
@@ -32,7 +35,7 @@ export class Recording {
   private readonly slices: Slice[][];
 
   constructor(duration: number, slices: number, clients: number) {
-    const empty = (): Slice => ({ latencies: [], refused: 0, timedOut: 0 });
+    const empty = (): Slice => ({ latencies: [], refused: 0, timedOut: 0, attempts: 0 });
     this.duration = duration;
     this.sliceMs = duration / slices;
     this.slices = Array.from({ length: slices }, () => Array.from({ length: clients }, empty));
@@ -44,6 +47,11 @@ export class Recording {
     else if (slice !== undefined) slice[ending]++;
   }
 
+  addAttempt(client: number, now: number): void {
+    const slice = this.slices[Math.floor(now / this.sliceMs)]?.[client];
+    if (slice !== undefined) slice.attempts++;
+  }
+
   summary({ from = 0, until = this.duration, client }: Selection = {}): Summary {
     const rows = this.slices.slice(Math.round(from / this.sliceMs), Math.round(until / this.sliceMs));
     const slices = rows.flatMap((row) => (client === undefined ? row : (row[client] as Slice)));
@@ -53,6 +61,7 @@ export class Recording {
       answered: latencies.length,
       refused: slices.reduce((sum, slice) => sum + slice.refused, 0),
       timedOut: slices.reduce((sum, slice) => sum + slice.timedOut, 0),
+      attempts: slices.reduce((sum, slice) => sum + slice.attempts, 0),
       goodput: (1000 * latencies.length) / (rows.length * this.sliceMs),
       p50Ms: quantile(0.5),
       p99Ms: quantile(0.99),

@@ -9,6 +9,8 @@ export interface Scenario {
   readonly duration: number;
   readonly service: ServiceModel;
   readonly clients: readonly Traffic[];
+  /** How many services a call passes, the modelled one last. Each calls the next as its client does. Default 1. */
+  readonly chain?: number;
   readonly gate: GateOptions;
   /** Applied per client, before the gate. */
   readonly limiter?: LimitOptions | undefined;

@@ -63,6 +63,7 @@ const scenarioFile = mapping({
   duration: span.default(60_000),
   service,
   clients: oneOrMany(traffic).refine((all) => all.length <= MAX_CLIENTS, ` has too many: keep to ${MAX_CLIENTS}`),
+  chain: wholeNumber(1, 5).default(1),
   gate: gate.optional(),
   limiter: limiter.optional(),
 });
@@ -70,7 +71,7 @@ const scenarioFile = mapping({
 type ScenarioFile = z.output<typeof scenarioFile>;
 
 /** What involves several fields, each of which is right by itself. */
-function* conflicts({ duration, service, clients }: ScenarioFile): Generator<[PropertyKey[], OptionError]> {
+function* conflicts({ duration, service, clients, chain }: ScenarioFile): Generator<[PropertyKey[], OptionError]> {
   const pool = service.workers / service.shards;
   if (!Number.isInteger(pool)) {
     yield [['service', 'shards'], invalid('', service.shards, `use a number that divides ${service.workers} workers`)];
@@ -80,7 +81,7 @@ function* conflicts({ duration, service, clients }: ScenarioFile): Generator<[Pr
     const ms = Math.min(until, duration) - from;
     if (cost > pool) yield [['clients', index, 'cost'], invalid('', cost, `use at most a pool's ${pool} workers`)];
     if (ms <= 0) yield [['clients', index, 'from'], new OptionError(' is too late: put it before until and the end')];
-    else attempts += (rate * ms * (1 + retries)) / 1000;
+    else attempts += (rate * ms * (1 + retries) ** chain) / 1000;
   }
   if (attempts > MAX_ATTEMPTS) {
     const [made, most] = [Math.round(attempts), MAX_ATTEMPTS].map((count) => count.toLocaleString('en'));

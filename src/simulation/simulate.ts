@@ -2,7 +2,8 @@ import { type GateOptions, PromiseGate, readSettings } from '../backpressure/gat
 import { VirtualTime } from '../base/virtual-time.js';
 import { createLimiter } from '../limiter/create-limiter.js';
 import type { LimitOptions } from '../limiter/limit-options.js';
-import { type ClientModel, impatientClient } from './client.js';
+import { type ClientModel, impatientClient, relay } from './client.js';
+import type { Endpoint } from './endpoint.js';
 import { behindGate, behindLimiter } from './protection.js';
 import { exponential, type Random, seededRandom } from './random.js';
 import { Recording } from './record.js';
@@ -12,6 +13,8 @@ import { modelService } from './service.js';
 export interface Protection {
   readonly gate?: GateOptions | undefined;
   readonly limiter?: LimitOptions | undefined;
+  /** How every caller behaves. Default `impatientClient`. */
+  readonly client?: ClientModel;
 }
 
 export interface RunSettings {
@@ -19,13 +22,12 @@ export interface RunSettings {
   readonly seed?: number;
   /** How many slices of time to record. Default 120. */
   readonly slices?: number;
-  /** Default `impatientClient`. */
-  readonly clientModel?: ClientModel;
 }
 
 /** Runs the real gate and limiter on virtual time, against a modelled service. */
 export function simulate(scenario: Scenario, protection: Protection, settings: RunSettings = {}): Recording {
-  const { seed = 1, slices = 120, clientModel = impatientClient } = settings;
+  const { seed = 1, slices = 120 } = settings;
+  const { client: clientModel = impatientClient } = protection;
   const clock = new VirtualTime();
   let streams = 0;
   const newRandom = (): Random => seededRandom(seed, streams++);
@@ -38,7 +40,13 @@ export function simulate(scenario: Scenario, protection: Protection, settings: R
 
   const recording = new Recording(scenario.duration, slices, scenario.clients.length);
   for (const [index, traffic] of scenario.clients.entries()) {
-    const client = clientModel(traffic, endpoint, clock, newRandom());
+    const counted: Endpoint = (attempt, reply) => {
+      recording.addAttempt(index, clock.now());
+      endpoint(attempt, reply);
+    };
+    const jitter = newRandom();
+    let client = clientModel(traffic, counted, clock, jitter);
+    for (let hop = 1; hop < (scenario.chain ?? 1); hop++) client = clientModel(traffic, relay(client), clock, jitter);
     arrive(traffic, clock, newRandom(), (at) => client((ending) => recording.add(index, ending, at, clock.now())));
   }
   for (let slice = 1; slice <= slices; slice++) {

@@ -2,7 +2,17 @@ import type { Run } from '../compare.js';
 import type { Summary } from '../record.js';
 import { fullRate, type Scenario } from '../scenario.js';
 
-export const HEADINGS = ['protection', 'client', 'goodput/s', 'answered', 'refused', 'timed out', 'p50', 'p99'];
+export const HEADINGS = [
+  'protection',
+  'client',
+  'goodput/s',
+  'answered',
+  'refused',
+  'timed out',
+  'p50',
+  'p99',
+  'sent/call',
+];
 /** The columns before this one hold names, and the rest figures. */
 export const FIRST_FIGURE = 2;
 
@@ -24,10 +34,16 @@ export function describeService({ service, duration }: Scenario): string {
   return `Workers: ${workers}. Calls: ${shape}, ${formatMs(time)} on average, at most ${rate} a second. Run: ${formatMs(duration)}.`;
 }
 
-function figures({ goodput, answered, refused, timedOut, p50Ms, p99Ms }: Summary): string[] {
+function figures({ goodput, answered, refused, timedOut, p50Ms, p99Ms, attempts }: Summary): string[] {
   const calls = answered + refused + timedOut;
   const shares = [answered, refused, timedOut].map((count) => (calls ? `${((100 * count) / calls).toFixed(1)}%` : '-'));
-  return [formatNumber(goodput), ...shares, formatMs(p50Ms), formatMs(p99Ms)];
+  return [
+    formatNumber(goodput),
+    ...shares,
+    formatMs(p50Ms),
+    formatMs(p99Ms),
+    calls ? (attempts / calls).toFixed(2) : '-',
+  ];
 }
 
 export function formatNumber(value: number): string {
