@@ -10,7 +10,7 @@ export function appointment(keep: () => void): Appointment {
   return { priority: 0, position: -1, sequence: 0, keep };
 }
 
-/** Any number of appointments on one timer, which exists only while there are some. */
+/** Any number of appointments on one timer, which keeps the process alive only while there are some. */
 export class Agenda {
   private readonly clock: Clock;
   private readonly background: boolean;
@@ -33,7 +33,8 @@ export class Agenda {
 
   cancel(entry: Appointment): void {
     this.appointments.remove(entry);
-    if (this.appointments.first === undefined) this.arm();
+    // A background timer harms nobody, and the next appointment will find it set.
+    if (this.appointments.first === undefined && !this.background) this.arm();
   }
 
   private arm(): void {

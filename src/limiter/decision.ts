@@ -61,7 +61,8 @@ export function combine(items: readonly Item[], answers: readonly StoreAnswer[],
 export function findDeciding(items: readonly Item[], answers: readonly StoreAnswer[]): number {
   let best = 0;
   for (let i = 1; i < items.length; i++) {
-    const [answer, rival] = [answers[i] as StoreAnswer, answers[best] as StoreAnswer];
+    const answer = answers[i] as StoreAnswer;
+    const rival = answers[best] as StoreAnswer;
     const lead =
       answer.retryAfterMs - rival.retryAfterMs ||
       callsLeft(items[best] as Item, rival) - callsLeft(items[i] as Item, answer) ||

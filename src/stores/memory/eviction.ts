@@ -11,10 +11,14 @@ export function chooseSurvivors(shard: Shard, usageOf: (row: number) => number, 
   for (const row of spared) {
     if (usage[row] !== 0) usage[row] = Infinity;
   }
-  const ranked = new Float64Array(rows).map((row) => usage[row] as number).sort();
+  // Rows are in the order of their hashes, so in a large shard every so many are a fair sample.
+  const stride = Math.max(1, rows.length >> 9);
+  const ranked = new Float64Array(Math.floor(rows.length / stride))
+    .map((_, i) => usage[rows[i * stride] as number] as number)
+    .sort();
   const batch = Math.max(1, rows.length >> 5);
-  const cutoff = ranked[batch - 1] ?? 0;
-  let tiesToEvict = cutoff === 0 ? Infinity : batch - ranked.indexOf(cutoff);
+  const cutoff = ranked[Math.ceil(batch / stride) - 1] ?? 0;
+  let tiesToEvict = cutoff === 0 ? Infinity : batch - ranked.indexOf(cutoff) * stride;
   const survivors: number[] = [];
   for (const row of rows) {
     const amount = usage[row] as number;
