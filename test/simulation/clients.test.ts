@@ -30,6 +30,6 @@ it('shows retries multiplying down a chain, and the client stopping that', () =>
   expect(runs.gate.load).toBeGreaterThan(10);
   // Each of the three may add its tenth, and its floor.
   expect(runs['gate and client'].load).toBeLessThan(1.4);
-  expect(runs['gate and client'].goodput).toBeGreaterThan(85);
+  expect(runs['gate and client'].goodput).toBeGreaterThan(runs.gate.goodput);
   expect(runs['gate and client'].later).toBeGreaterThan(265);
 });

@@ -79,7 +79,7 @@ describe('the key cap', () => {
 
   function charger(options, capped) {
     const [clock, store] = [manualClock(), memoryStore({ maxKeys: 100 })];
-    const limit = createLimit(['test'], 'limit', readLimit(options), capped);
+    const limit = createLimit(['test'], 'limit', readLimit(options), { capped });
     const operation = { kind: 'charge', mayBan: true, slot: 0 };
     return {
       clock,
