@@ -106,6 +106,11 @@ export function isShared(store: Store): store is SharedStore {
   return store.shared && 'on' in store;
 }
 
+/** Names the counter that an item is on. */
+export function counterOf({ limit, key }: Item): string {
+  return `${limit.id}:${key}`;
+}
+
 export function operation(kind: Operation['kind'], items: readonly Item[]): Operation {
   return { kind, items, mayBan: false, slot: 0 };
 }

@@ -100,7 +100,3 @@ export interface Denial {
   /** When the waiter can pass. */
   readonly readyAt: number;
 }
-
-export function counterOf({ limit, key }: Item): string {
-  return `${limit.id}:${key}`;
-}

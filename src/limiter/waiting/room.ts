@@ -3,10 +3,10 @@ import { Agenda, appointment } from '../../base/agenda.js';
 import type { Clock } from '../../base/clock.js';
 import { RejectedError } from '../../base/errors.js';
 import { andThen, type Eventually, inBackground } from '../../base/eventually.js';
-import type { Item } from '../../stores/store.js';
+import { counterOf, type Item } from '../../stores/store.js';
 import type { Charge } from '../charge.js';
 import { alike, backlogBehind, earliestStart, misses } from './estimate.js';
-import { counterOf, type Denial, Lane, type Queue, type Refusal, type Waiter } from './queues.js';
+import { type Denial, Lane, type Queue, type Refusal, type Waiter } from './queues.js';
 import { Turns, type TurnsHost } from './turns.js';
 
 export interface WaitTerms {

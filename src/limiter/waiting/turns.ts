@@ -2,11 +2,11 @@ import { type Agenda, appointment } from '../../base/agenda.js';
 import type { Clock } from '../../base/clock.js';
 import { type Eventually, inBackground } from '../../base/eventually.js';
 import { FairQueue } from '../../base/fair-queue.js';
-import type { Item } from '../../stores/store.js';
+import { counterOf, type Item } from '../../stores/store.js';
 import type { Charge } from '../charge.js';
 import { alike } from './estimate.js';
 import { type Flight, Flights } from './flights.js';
-import { counterOf, type Denial, type Lane, type Queue, type Waiter } from './queues.js';
+import type { Denial, Lane, Queue, Waiter } from './queues.js';
 
 /** Nothing tells this process of a slot that another one frees. */
 const SHARED_SLOT_POLL_MS = 50;

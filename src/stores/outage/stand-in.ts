@@ -3,7 +3,15 @@ import { BANNED, FITS, UNAVAILABLE } from '../../algorithms/meter.js';
 import { type Clock, systemClock } from '../../base/clock.js';
 import { memoryStore } from '../memory/memory-store.js';
 import { shareOf } from '../share.js';
-import { FAILURE_MODES, type Item, type Limit, type Operation, operation, type StoreAnswer } from '../store.js';
+import {
+  counterOf,
+  FAILURE_MODES,
+  type Item,
+  type Limit,
+  type Operation,
+  operation,
+  type StoreAnswer,
+} from '../store.js';
 
 const MAX_KNOWN_QUOTAS = 200_000;
 const MAX_WATCHED_BANS = 100_000;
@@ -108,10 +116,6 @@ export class StandIn {
     }
     return known.used;
   }
-}
-
-function counterOf({ limit, key }: Item): string {
-  return `${limit.id}:${key}`;
 }
 
 /** An answer that no counter stands behind. */
