@@ -1,24 +1,14 @@
-import * as channels from './channel.js';
-import * as client from './client.js';
-import { express } from './express.js';
-import * as gates from './gate.js';
+// Runs the suites that are named, or all. A suite is a function that a file of this folder exports.
+import { readdirSync } from 'node:fs';
 import { describeMachine } from './lib/harness.js';
-import * as memory from './memory.js';
-import * as overload from './overload.js';
-import { cpuOverload, poolOverload } from './sockets.js';
-import * as stores from './stores.js';
 
-const suites = {
-  ...memory,
-  express,
-  ...stores,
-  ...client,
-  ...channels,
-  ...gates,
-  ...overload,
-  poolOverload,
-  cpuOverload,
-};
+/** The rest are the processes that suites start, and their data. */
+const isSuiteFile = (file) => /^[a-z]+\.js$/.test(file) && file !== 'run.js';
+
+const suites = {};
+for (const file of readdirSync(new URL('.', import.meta.url)).filter(isSuiteFile)) {
+  Object.assign(suites, await import(`./${file}`));
+}
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(suites);
 const unknown = chosen.find((name) => !(name in suites));
 if (unknown !== undefined) throw new Error(`No suite ${unknown}: use any of ${Object.keys(suites).join(', ')}`);

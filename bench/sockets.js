@@ -24,7 +24,7 @@ async function withProcesses(use) {
 }
 
 /** `front` starts a service afresh, and gives the process that clients talk to. `clients` keep the service busy. */
-export const SERVICES = {
+const SERVICES = {
   pool: {
     clients: 16,
     async front(start, guard) {
@@ -36,7 +36,7 @@ export const SERVICES = {
 };
 
 /** The unprotected service's p99 for a lone client, and its rate when it is kept busy. */
-export function calibrate({ front, clients }) {
+function calibrate({ front, clients }) {
   return withProcesses(async (start) => {
     const port = await reply(await front(start, 'none'));
     const load = (job) => reply(start('sockets-load.js', { port, warmUpMs: 500, durationMs: 4000, ...job }));
@@ -48,7 +48,7 @@ export function calibrate({ front, clients }) {
 }
 
 /** Prints what becomes of `load` times the capacity. */
-export function offer({ front }, { capacity, p99 }, guard, load, changes = {}) {
+function offer({ front }, { capacity, p99 }, guard, load, changes = {}) {
   const job = { ...(load > 1 ? OVERLOAD : LIGHT), rate: load * capacity, timeoutMs: 10 * p99, seed: SEED, ...changes };
   return withProcesses(async (start) => {
     const server = await front(start, guard);

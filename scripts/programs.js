@@ -12,6 +12,17 @@ export const PROGRAMS = {
   'valkey-server': { conda: 'valkey-server', suites: 'Valkey' },
   openssl: { apt: 'openssl', conda: 'openssl', suites: 'Redis over TLS' },
   curl: { apt: 'curl', conda: 'curl', suites: 'the gateway under curl' },
+  bun: { conda: 'bun', suites: 'Bun' },
+  deno: { conda: 'deno', suites: 'Deno' },
+  grpcurl: { conda: 'grpcurl', suites: 'gRPC under grpcurl' },
+  nginx: { apt: 'nginx-light', conda: 'nginx', suites: 'forward auth for nginx' },
+  traefik: { conda: 'traefik', suites: 'forward auth for Traefik' },
+  caddy: { apt: 'caddy', conda: 'caddy', suites: 'forward auth for Caddy' },
+  'rabbitmq-server': { apt: 'rabbitmq-server', conda: 'rabbitmq-server', suites: 'RabbitMQ' },
+  kcat: { apt: 'kcat', suites: 'Kafka' },
+  moto_server: { conda: 'moto', suites: 'SQS' },
+  prometheus: { conda: 'prometheus', suites: 'the alert rules and Grafana queries' },
+  chromium: { apt: 'chromium', suites: 'the dashboard' },
 };
 
 export function findProgram(name) {
