@@ -3,8 +3,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { readDuration } from '../base/duration.js';
 import { readListen } from '../base/listen.js';
+import type { GatewayConfig } from '../policy/gateway-schema.js';
 import { readPolicyFile } from '../policy/read.js';
-import type { GatewayConfig } from '../policy/schema.js';
 import { Listener } from '../server/listener.js';
 import { serve } from '../server/serve.js';
 import { stopRequested } from './signals.js';
@@ -28,7 +28,11 @@ export async function demoCommand(options: { listen?: string; duration?: string 
       ...env,
       UPSTREAM: await service.listen({ host: '127.0.0.1', port: 0 }),
     });
-    const log = { info: () => {}, warn: (_topic: string, message: string) => console.error(message) };
+    const log = {
+      info: () => {},
+      error: console.error,
+      warn: (_topic: string, message: string) => console.error(message),
+    };
     const gateway = await serve({ ...policy, gateway: { ...(policy.gateway as GatewayConfig), listen: address } }, log);
     console.log(`A gateway on ${gateway.url} is enforcing ${POLICY}`);
     console.log(`Try it:  curl -i ${gateway.url}/api/hello\n`);

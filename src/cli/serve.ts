@@ -1,8 +1,9 @@
 import { invalid, OptionError } from '../base/errors.js';
 import { readListen } from '../base/listen.js';
+import { type GatewayConfig, readUpstream } from '../policy/gateway-schema.js';
 import { PolicyError } from '../policy/policy-error.js';
 import { readPolicyFile } from '../policy/read.js';
-import { type GatewayConfig, type PolicyFile, policyFile, readUpstream } from '../policy/schema.js';
+import { type PolicyFile, policyFile } from '../policy/schema.js';
 import { createLog } from '../server/log.js';
 import { serve } from '../server/serve.js';
 import { stopRequested } from './signals.js';

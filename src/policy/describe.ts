@@ -129,6 +129,7 @@ function describeKey(key: readonly string[]): string {
       ip: 'by client address',
       global: 'all together',
       caller: 'by caller',
+      certificate: 'client certificate',
       header: `by the header ${name}`,
       query: `by the query parameter ${name}`,
       param: `by the path parameter ${name}`,

@@ -1,30 +1,23 @@
-import { createReadStream } from 'node:fs';
-import { dirname } from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import type { z } from 'zod';
 import { problemsOf } from '../rules/schema/problems.js';
-import { readPemFiles } from './build.js';
+import { NamedFiles } from './named-files.js';
 import { PolicyError } from './policy-error.js';
-import { type PolicyFile, policyFile } from './schema.js';
+import { type PolicyFile, policyFile, readNamedFiles } from './schema.js';
+import { readTextFile } from './text-file.js';
 import type { Environment } from './variables.js';
 import { YamlSource } from './yaml-source.js';
 
-const MAX_BYTES = 32 * 2 ** 20;
+export { readTextFile };
 
-/** Throws a `PolicyError` with all that is wrong. */
-export async function readPolicyFile(file: string, env: Environment = process.env): Promise<PolicyFile> {
+/** With the files that it names. Throws a `PolicyError` with all that is wrong. */
+export async function readPolicyFile(
+  file: string,
+  env: Environment = process.env,
+  files: NamedFiles = new NamedFiles(file),
+): Promise<PolicyFile> {
   const policy = parsePolicy(await readTextFile(file), file, env);
-  await readPemFiles(policy, dirname(file));
+  await readNamedFiles(policy, files);
   return policy;
-}
-
-export async function readTextFile(file: string): Promise<string> {
-  // One byte more than is allowed, so that a pipe or a device is bounded as a file is.
-  const bytes = await buffer(createReadStream(file, { end: MAX_BYTES })).catch((error: Error) => {
-    throw PolicyError.about(file, `The file cannot be read: ${error.message}`);
-  });
-  if (bytes.length > MAX_BYTES) throw PolicyError.about(file, `The file is larger than ${MAX_BYTES / 2 ** 20} MiB`);
-  return decode(bytes, file);
 }
 
 export function parsePolicy(text: string, file: string, env: Environment): PolicyFile {
@@ -45,12 +38,4 @@ export function parseYamlAs<Data>(schema: z.ZodType<Data>, text: string, file: s
     file,
     [...source.problems, ...others].map((problem) => source.locate(problem)),
   );
-}
-
-function decode(bytes: Uint8Array, file: string): string {
-  try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
-  } catch {
-    throw PolicyError.about(file, 'The file is not UTF-8 text: save it as UTF-8');
-  }
 }

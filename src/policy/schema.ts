@@ -1,34 +1,10 @@
-import { z } from 'zod';
-import { invalid } from '../base/errors.js';
-import { readListen } from '../base/listen.js';
-import { readHttpUrl } from '../rules/http-url.js';
-import { crossChecked, discreetFix, fix, mapping, readBy, text } from '../rules/schema/fields.js';
-import { gate } from '../rules/schema/gate.js';
-import { conditionFields } from '../rules/schema/match.js';
+import type { z } from 'zod';
+import { crossChecked, discreetFix, mapping, text } from '../rules/schema/fields.js';
 import { checkPolicy, policyFields } from '../rules/schema/policy.js';
-import { checkLimitsFit, store } from './store-schema.js';
-
-export function readUpstream(field: string, text: string): string {
-  const url = readHttpUrl(field, text, 'http://127.0.0.1:3000');
-  if (url.href !== `${url.origin}/`) throw invalid(field, text, `requests keep their own path; use ${url.origin}`);
-  return url.origin;
-}
-
-const route = mapping({
-  ...conditionFields,
-  upstream: readBy(text, readUpstream).describe('Where to send the requests, such as http://127.0.0.1:3000.'),
-  gate: gate.optional().describe("A gate for this route alone, in place of the policy's."),
-});
-
-const gateway = mapping({
-  listen: readBy(text, readListen)
-    .default('127.0.0.1:8080')
-    .meta({ type: ['string', 'integer'], description: 'HOST:PORT.' }),
-  routes: z
-    .array(route, fix('use a list of routes'))
-    .min(1, fix('give at least one route'))
-    .describe('The first that matches wins.'),
-});
+import { admin } from './admin-schema.js';
+import { gateway } from './gateway-schema.js';
+import type { NamedFiles } from './named-files.js';
+import { checkLimitsFit, readStoreFiles, store } from './store-schema.js';
 
 export const policyFile = crossChecked(
   mapping(
@@ -37,6 +13,7 @@ export const policyFile = crossChecked(
       store: store.optional().describe('A Redis URL, or a mapping of store options. Default: the embedded store.'),
       ...policyFields,
       gateway: gateway.optional().describe('The reverse proxy that headgate serve runs.'),
+      admin: admin.optional().describe('Health, metrics, the admin API and the dashboard.'),
     },
     discreetFix,
   ),
@@ -47,4 +24,8 @@ export const policyFile = crossChecked(
 );
 
 export type PolicyFile = z.output<typeof policyFile>;
-export type GatewayConfig = z.output<typeof gateway>;
+
+/** Puts what the policy's files hold in the place of their paths. The policy must stay plain data. */
+export async function readNamedFiles(policy: PolicyFile, files: NamedFiles): Promise<void> {
+  await readStoreFiles(policy.store, files);
+}

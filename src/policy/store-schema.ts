@@ -21,8 +21,7 @@ import { limitsIn, recordsIn } from '../rules/schema/rule.js';
 import { objectionTo } from '../stores/fitness.js';
 import { type GossipStoreOptions, readGossipOptions } from '../stores/gossip/options.js';
 import { type RedisStoreOptions, readRedisOptions, readRedisUrl } from '../stores/redis/options.js';
-
-export const PEM_FIELDS = ['ca', 'cert', 'key'] as const;
+import type { NamedFiles } from './named-files.js';
 
 const pem = secret.optional().describe("PEM text, or a file's path from the policy's folder.");
 const url = readBy(secret, readRedisUrl);
@@ -114,6 +113,14 @@ function checkOptions(config: Record<string, unknown>, complain: Complain): void
     if (field in fields)
       complain(index ? [field, Number(index)] : [field], new OptionError(error.message.slice(named.length)));
     else complain([], new OptionError(`: ${error.message}`));
+  }
+}
+
+/** Puts each file that `tls` names in the place of its path. */
+export async function readStoreFiles(config: StoreConfig | undefined, files: NamedFiles): Promise<void> {
+  const tls = typeof config?.tls === 'object' ? config.tls : {};
+  for (const field of ['ca', 'cert', 'key'] as const) {
+    if (tls[field] !== undefined) tls[field] = await files.readPem(`store.tls.${field}`, tls[field]);
   }
 }
 

@@ -1,10 +1,10 @@
-import { hash } from 'node:crypto';
 import { invalid } from '../base/errors.js';
 import { suggest } from '../base/suggest.js';
+import { sha256 } from './digest.js';
 import type { Matcher } from './matcher.js';
 import type { Visit } from './visit.js';
 
-const BARE_SOURCES = ['ip', 'global', 'caller'] as const;
+const BARE_SOURCES = ['ip', 'global', 'caller', 'certificate'] as const;
 const NAMED_SOURCES = ['header', 'query', 'param', 'jwt'] as const;
 const MAX_CLEAR_LENGTH = 128;
 
@@ -66,6 +66,8 @@ export class KeyReader {
         return 'global';
       case 'caller':
         return clearKey(source, visit.caller?.name);
+      case 'certificate':
+        return clearKey(source, visit.request.certificateNames?.[0]);
       case 'jwt':
         return clearKey(source, visit.claim(name));
       case 'header':
@@ -85,7 +87,7 @@ export class KeyReader {
 export function hashedKey(source: string, value: string | undefined): string | undefined {
   if (value === undefined || value === '') return undefined;
   // As JSON, because UTF-8 gives all lone surrogates the same bytes.
-  return `${source}#${hash('sha256', JSON.stringify(value), 'base64url').slice(0, 22)}`;
+  return `${source}#${sha256(JSON.stringify(value), 'base64url').slice(0, 22)}`;
 }
 
 function clearKey(source: string, value: string | undefined): string | undefined {

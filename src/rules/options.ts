@@ -9,7 +9,8 @@ import type { FailureMode, Store } from '../stores/store.js';
 type OneOrMany<Value> = Value | readonly Value[];
 type Computed<Request, Value> = (request: Request) => Eventually<Value>;
 
-export type KeySource = 'ip' | 'global' | 'caller' | `${'header' | 'query' | 'param' | 'jwt'}:${string}`;
+export type KeySource =
+  'ip' | 'global' | 'caller' | 'certificate' | `${'header' | 'query' | 'param' | 'jwt'}:${string}`;
 
 export interface ConditionOptions {
   /** Such as `/users/:id/**`. */
@@ -88,7 +89,11 @@ export interface AddressOptions {
 
 export interface CallerOptions {
   /** Sent as `X-API-Key`, or as a bearer key. */
-  apiKeys: OneOrMany<string>;
+  apiKeys?: OneOrMany<string>;
+  /** The SHA-256 of keys, in hexadecimal, so that the policy need not hold them. */
+  apiKeyHashes?: OneOrMany<string>;
+  /** Names in verified client certificates: a URI, a DNS name, an e-mail address or the common name. */
+  certificates?: OneOrMany<string>;
   tier?: string;
   /** At a gate, unless a rule says otherwise. Default `normal`. */
   priority?: Priority;

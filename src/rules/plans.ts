@@ -1,13 +1,13 @@
 import type { Engine } from '../limiter/engine.js';
 import { createLimit, type NamedLimit } from '../limiter/limit.js';
 import { readLimit } from '../limiter/limit-options.js';
+import type { Caller } from './callers.js';
 import { KeyReader, namesCaller } from './keys.js';
 import type { Matcher } from './matcher.js';
 import { mapping } from './schema/fields.js';
 import { type LimitConfig, type LimitsConfig, limitOptionsOf, limits as limitsSchema } from './schema/limit.js';
 import { parseOptions } from './schema/problems.js';
 import { limitsIn, type RuleConfig, textsIn } from './schema/rule.js';
-import type { Caller } from './visit.js';
 
 /** One limit of a rule, with whatever it sets in place of the rule's. */
 export interface PlannedLimit {

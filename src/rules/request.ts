@@ -6,6 +6,8 @@ export interface RequestView<Native = unknown> {
   readonly target: string;
   /** The address at the other end of the connection, if it has one. */
   readonly peer: string | undefined;
+  /** Those of the client's certificate, if it showed one that was verified. Read only where a policy needs them. */
+  readonly certificateNames?: readonly string[] | undefined;
   /** What the user's own functions are given. */
   readonly native: Native;
   /** The client has left. */

@@ -1,4 +1,3 @@
-import { type Gate, PromiseGate, readSettings } from '../backpressure/gate/index.js';
 import type { Clock } from '../base/clock.js';
 import type { DenialReason } from '../base/errors.js';
 import { Emitter } from '../base/events.js';
@@ -6,6 +5,7 @@ import { andThen, type Eventually, mapInTurn } from '../base/eventually.js';
 import { Charge } from '../limiter/charge.js';
 import type { Decision } from '../limiter/decision.js';
 import { DEFAULT_MAX_WAITING, Engine } from '../limiter/engine.js';
+import { DEFAULT_NAME } from '../limiter/limit-set.js';
 import { unnamedPath } from '../limiter/namespace.js';
 import type { Refusal } from '../limiter/waiting/queues.js';
 import { errorResponse, type HttpRefusal, refusalFor } from '../signals/refusal.js';
@@ -13,17 +13,19 @@ import { type HeaderStyle, listHeaders, readHeaderStyles } from '../signals/resp
 import { memoryStore } from '../stores/memory/memory-store.js';
 import { DEFAULT_IPV6_PREFIX } from './address.js';
 import { admit } from './admission.js';
+import { Callers } from './callers.js';
 import { AddressReader } from './client-address.js';
 import { addCorsHeaders } from './cors.js';
 import { Gatekeeper } from './gatekeeper.js';
+import { Gates } from './gates.js';
 import { TokenVerifier } from './jwt.js';
 import { MatchIndex } from './match-index.js';
 import type { RequestView } from './request.js';
 import { type Demand, Rule, type RuleItem } from './rule.js';
-import { type GateConfig, isGate } from './schema/gate.js';
+import type { GateConfig } from './schema/gate.js';
 import type { PolicyConfig } from './schema/policy.js';
 import { describeCharges, finisherOf, type RateLimitInfo, UNCOUNTED, type Verdict } from './verdict.js';
-import { type Caller, type Directory, Visit } from './visit.js';
+import { type Directory, Visit } from './visit.js';
 
 export interface RuleEvents {
   /** Once for a request's enforced rules together, and once for each dry-run rule. */
@@ -34,39 +36,38 @@ const MISSING_KEY = errorResponse(401, 'unauthorized', 'This request needs a val
 
 /** A policy in force: request in, verdict out. */
 export class RuleSet implements Directory {
-  readonly events = new Emitter<RuleEvents>('decision');
+  /** These two are the same through reloads. */
+  readonly events: Emitter<RuleEvents>;
+  readonly engine: Engine;
   readonly addresses: AddressReader;
-  readonly callersByKey = new Map<string, Caller>();
-  private readonly engine: Engine;
+  readonly callers: Callers;
+  readonly gates: Gates;
+  readonly rules: readonly Rule[];
   private readonly index: MatchIndex<Rule>;
   private readonly tokens: TokenVerifier | undefined;
   private readonly styles: readonly HeaderStyle[];
   private readonly origins: readonly string[];
-  private readonly clock: Clock | undefined;
-  private readonly ownGates: Gate[] = [];
   private readonly gatekeeper: Gatekeeper | undefined;
   /** A gate beside one rule's fields is only for the requests that the rule applies to. */
   private readonly gatesAll: boolean;
 
-  constructor(policy: PolicyConfig, clock: Clock | undefined, warn: (message: string) => void) {
+  /** It takes over the `previous` one's store, listeners, waiting requests and unchanged gates. */
+  constructor(policy: PolicyConfig, clock: Clock | undefined, warn: (message: string) => void, previous?: RuleSet) {
     const { store = memoryStore(), callers = {} } = policy;
-    this.engine = new Engine(store, clock, DEFAULT_MAX_WAITING);
-    this.index = new MatchIndex(
-      policy.rules.map(
-        (rule) => new Rule(rule, rule.name === undefined ? unnamedPath(store) : ['rule', rule.name], this.engine),
-      ),
+    this.events = previous?.events ?? new Emitter('decision');
+    this.engine = previous?.engine ?? new Engine(store, clock, DEFAULT_MAX_WAITING);
+    this.rules = policy.rules.map(
+      (rule) => new Rule(rule, rule.name === undefined ? unnamedPath(store) : ['rule', rule.name], this.engine),
     );
+    this.index = new MatchIndex(this.rules);
     this.addresses = new AddressReader(policy.trustedProxies, policy.ipv6Prefix ?? DEFAULT_IPV6_PREFIX, warn);
     this.tokens = policy.jwt && new TokenVerifier(policy.jwt, this.engine.clock, warn);
     this.styles = readHeaderStyles('headers', policy.headers ?? 'x-ratelimit');
     this.origins = policy.cors?.origins ?? [];
-    this.clock = clock;
-    this.gatekeeper = policy.gate && this.keep(policy.gate);
+    this.callers = new Callers(callers);
+    this.gates = new Gates(clock, previous?.gates);
+    this.gatekeeper = policy.gate && this.keep(DEFAULT_NAME, policy.gate);
     this.gatesAll = policy.rules.every(({ gate }) => gate === undefined);
-    for (const [name, settings] of Object.entries(callers)) {
-      const caller = { ...settings, name };
-      for (const apiKey of settings.apiKeys) this.callersByKey.set(apiKey, caller);
-    }
   }
 
   visit<Native>(request: RequestView<Native>): Visit<Native> {
@@ -74,10 +75,8 @@ export class RuleSet implements Directory {
   }
 
   /** Puts a gate under these rules, for `judge`. One that is made here is closed with them. */
-  keep(config: GateConfig): Gatekeeper {
-    const gate = isGate(config) ? config : new PromiseGate(readSettings({ ...config, clock: this.clock }));
-    if (gate !== config) this.ownGates.push(gate);
-    return new Gatekeeper(gate, this.origins);
+  keep(name: string, config: GateConfig): Gatekeeper {
+    return new Gatekeeper(this.gates.add(name, config), this.origins);
   }
 
   /**
@@ -96,7 +95,7 @@ export class RuleSet implements Directory {
   /** Turns away the requests that are being held. */
   close(): void {
     this.engine.waiting.close();
-    for (const gate of this.ownGates) void gate.close();
+    this.gates.close();
   }
 
   private count(visit: Visit): Eventually<Verdict> {

@@ -1,20 +1,16 @@
 import { OptionError } from '../base/errors.js';
 import type { Address } from './address.js';
+import type { Caller, Callers } from './callers.js';
 import type { AddressReader } from './client-address.js';
 import type { Claims } from './jwt.js';
 import { readPath, readQuery, type Segments, splitTarget } from './path.js';
 import type { RequestView } from './request.js';
 import type { Rule } from './rule.js';
-import type { CallerSettings } from './schema/settings.js';
-
-export interface Caller extends CallerSettings {
-  readonly name: string;
-}
 
 /** What it takes to tell who is calling. */
 export interface Directory {
   readonly addresses: AddressReader;
-  readonly callersByKey: ReadonlyMap<string, Caller>;
+  readonly callers: Callers;
 }
 
 /** One reading of where a request is going. */
@@ -36,6 +32,7 @@ export class Visit<Native = unknown> {
   private knownPlaces: Place[] | undefined = undefined;
   private knownQuery: URLSearchParams | undefined = undefined;
   private knownAddress: Address | undefined = undefined;
+  private knownCaller: Caller | null | undefined = undefined;
 
   constructor(request: RequestView<Native>, directory: Directory) {
     this.request = request;
@@ -83,9 +80,15 @@ export class Visit<Native = unknown> {
   }
 
   get caller(): Caller | undefined {
-    const { callersByKey } = this.directory;
-    if (callersByKey.size === 0) return undefined;
-    return callersByKey.get(this.request.header('x-api-key') ?? '') ?? callersByKey.get(this.bearerToken ?? '');
+    const { callers } = this.directory;
+    if (this.knownCaller === undefined && callers.byName.size > 0) {
+      this.knownCaller =
+        callers.withKey(this.request.header('x-api-key')) ??
+        callers.withKey(this.bearerToken) ??
+        callers.withCertificate(this.request.certificateNames) ??
+        null;
+    }
+    return this.knownCaller ?? undefined;
   }
 
   get isPreflight(): boolean {

@@ -2,6 +2,7 @@ import { pino } from 'pino';
 
 export interface Log {
   info(message: string, fields?: object): void;
+  error(message: string, fields?: object): void;
   /** One line per `topic` in ten seconds, with a count of those left out, so that no flood of requests floods the log. */
   warn(topic: string, message: string, fields?: object): void;
 }
@@ -18,6 +19,7 @@ export function createLog(): Log {
   const topics = new Map<string, { until: number; suppressed: number }>();
   return {
     info: (message, fields = {}) => logger.info(fields, message),
+    error: (message, fields = {}) => logger.error(fields, message),
     warn(topic, message, fields = {}) {
       const now = performance.now();
       const last = topics.get(topic);

@@ -46,7 +46,7 @@ export const gatewayFront = {
 
 export async function startGateway(routes, policy = { rules: [] }, { clock, warn = () => {} } = {}) {
   const file = policyFile.parse({ ...policy, gateway: { listen: '127.0.0.1:0', routes } });
-  const log = { info: () => {}, warn: (_topic, message, fields) => warn(message, fields) };
+  const log = { info: () => {}, error: warn, warn: (_topic, message, fields) => warn(message, fields) };
   const gateway = await serve(file, log, clock);
   // Not awaited, since it waits for connections that later hooks close.
   onTestFinished(() => void gateway.close());

@@ -2,6 +2,7 @@ import { invalid, OptionError } from '../../base/errors.js';
 import { isRecord } from '../../base/options.js';
 import { suggest } from '../../base/suggest.js';
 import { parseRanges } from '../address.js';
+import { sha256 } from '../digest.js';
 import { namesCaller } from '../keys.js';
 import type { Complain, Path } from './fields.js';
 import { limitsIn, recordsIn, textsIn } from './rule.js';
@@ -31,7 +32,7 @@ export function checkReferences(settings: Fields, rules: readonly PlacedRule[], 
       complain([...path, 'exempt', index], invalid('', entry, advice));
     });
   }
-  checkApiKeys(callers, complain);
+  checkCredentials(callers, complain);
   checkPlans(
     callers,
     rules.map(([, rule]) => rule),
@@ -51,18 +52,31 @@ export function checkSources({ callers, jwt }: Fields, rule: Fields, complain: C
   }
 }
 
-function checkApiKeys(callers: Fields, complain: Complain): void {
-  const owners = new Map<string, string>();
-  for (const [name, { apiKeys }] of recordsIn(callers)) {
-    textsIn(apiKeys).forEach((apiKey, index) => {
-      const owner = owners.get(apiKey) ?? name;
-      owners.set(apiKey, owner);
-      if (owner === name || apiKey === '') return;
+const CREDENTIALS = { apiKeys: 'key', apiKeyHashes: 'key', certificates: 'certificate' };
+
+function checkCredentials(callers: Fields, complain: Complain): void {
+  const entries = recordsIn(callers);
+  const hasHashes = entries.some(([, caller]) => caller.apiKeyHashes !== undefined);
+  const owners = { key: new Map<string, string>(), certificate: new Map<string, string>() };
+  for (const [name, caller] of entries) {
+    if (Object.keys(CREDENTIALS).every((field) => caller[field] === undefined)) {
       complain(
-        ['callers', name, 'apiKeys', index],
-        new OptionError(` is also a key of ${owner}: give each caller its own`),
+        ['callers', name, 'apiKeys'],
+        new OptionError(' is missing: give apiKeys, apiKeyHashes or certificates'),
       );
-    });
+    }
+    for (const [field, kind] of Object.entries(CREDENTIALS) as [string, keyof typeof owners][]) {
+      textsIn(caller[field]).forEach((given, index) => {
+        const credential = hasHashes && field === 'apiKeys' ? sha256(given, 'hex') : given;
+        const owner = owners[kind].get(credential) ?? name;
+        owners[kind].set(credential, owner);
+        if (owner === name || given === '') return;
+        complain(
+          ['callers', name, field, index],
+          new OptionError(` is also a ${kind} of ${owner}: give each caller its own`),
+        );
+      });
+    }
   }
 }
 

@@ -78,9 +78,13 @@ const jwt = crossChecked(
 
 const apiKey = secret.regex(/^[ -~]*$/, ' has a character that no request would match: use printable ASCII');
 
+const apiKeyHash = secret.toLowerCase().regex(/^[\da-f]{64}$/, ' is not a SHA-256: use its 64 hexadecimal digits');
+
 const caller = mapping(
   {
-    apiKeys: oneOrMany(apiKey).describe('Sent as X-API-Key, or as a bearer key.'),
+    apiKeys: oneOrMany(apiKey).optional().describe('Sent as X-API-Key, or as a bearer key.'),
+    apiKeyHashes: oneOrMany(apiKeyHash).optional().describe('The SHA-256 of keys, in hexadecimal.'),
+    certificates: oneOrMany(text).optional().describe('Names in verified client certificates.'),
     tier: text.optional(),
     priority: priority.optional().describe('At a gate, unless a rule says otherwise. Default normal.'),
     limits: limits.optional().describe('In place of the limits of the same names, where those are keyed by caller.'),
@@ -89,7 +93,7 @@ const caller = mapping(
       .describe("A date on which this caller's quotas start a cycle."),
   },
   discreetFix,
-);
+).meta({ anyOf: ['apiKeys', 'apiKeyHashes', 'certificates'].map((field) => ({ required: [field] })) });
 
 export const addressFields = {
   trustedProxies: trustedProxies

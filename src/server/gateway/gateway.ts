@@ -4,7 +4,7 @@ import { follow, NodeRequest, sendRefusal } from '../../adapters/node-http.js';
 import { RejectedError } from '../../base/errors.js';
 import { andThen, type Eventually } from '../../base/eventually.js';
 import { readListen } from '../../base/listen.js';
-import { type GatewayConfig, readUpstream } from '../../policy/schema.js';
+import { type GatewayConfig, readUpstream } from '../../policy/gateway-schema.js';
 import type { Gatekeeper } from '../../rules/gatekeeper.js';
 import { MatchIndex } from '../../rules/match-index.js';
 import { Matcher } from '../../rules/matcher.js';
@@ -13,6 +13,7 @@ import type { RuleSet } from '../../rules/rule-set.js';
 import type { Verdict } from '../../rules/verdict.js';
 import type { Place, Visit } from '../../rules/visit.js';
 import { errorResponse, refusalFor } from '../../signals/refusal.js';
+import type { Edition, Front, OpenFront } from '../front.js';
 import { Listener } from '../listener.js';
 import type { Log } from '../log.js';
 import { Exchange, type Upstream } from './exchange.js';
@@ -29,26 +30,22 @@ interface Route {
   readonly gatekeeper: Gatekeeper | undefined;
 }
 
+export const openGateway: OpenFront = (edition, { log }) => new Gateway(edition, log);
+
 /** A reverse proxy that holds each request to the rules first. */
-export class Gateway {
+class Gateway implements Front {
   private readonly config: GatewayConfig;
-  private readonly rules: RuleSet;
+  private rules: RuleSet;
   private readonly log: Log;
   private readonly listener: Listener;
   private readonly upstreams = new Map<string, Upstream>();
-  private readonly routes: MatchIndex<Route>;
+  private routes: MatchIndex<Route>;
 
-  constructor(config: GatewayConfig, rules: RuleSet, log: Log) {
-    this.config = config;
-    this.rules = rules;
+  constructor(edition: Edition, log: Log) {
+    this.config = edition.policy.gateway as GatewayConfig;
+    this.rules = edition.rules;
     this.log = log;
-    this.routes = new MatchIndex(
-      config.routes.map((route) => ({
-        matcher: new Matcher(route),
-        upstream: this.upstreamAt(route.upstream),
-        gatekeeper: route.gate && rules.keep(route.gate),
-      })),
-    );
+    this.routes = this.routesOf(edition);
     const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) =>
       this.handle(request, response, false),
     );
@@ -57,14 +54,31 @@ export class Gateway {
     this.listener = new Listener(server);
   }
 
-  /** Resolves to its URL. */
-  listen(): Promise<string> {
-    return this.listener.listen(readListen('gateway.listen', this.config.listen));
+  async listen(): Promise<Record<string, string>> {
+    return { gateway: await this.listener.listen(readListen('gateway.listen', this.config.listen)) };
+  }
+
+  prepare(edition: Edition): () => void {
+    const routes = this.routesOf(edition);
+    return () => {
+      this.rules = edition.rules;
+      this.routes = routes;
+    };
   }
 
   async close(): Promise<void> {
     await this.listener.drain();
     await Promise.all([...this.upstreams.values()].map(({ pool }) => pool.destroy()));
+  }
+
+  private routesOf({ policy, rules }: Edition): MatchIndex<Route> {
+    return new MatchIndex(
+      (policy.gateway as GatewayConfig).routes.map((route, index) => ({
+        matcher: new Matcher(route),
+        upstream: this.upstreamAt(route.upstream),
+        gatekeeper: route.gate && rules.keep(`route ${index + 1}`, route.gate),
+      })),
+    );
   }
 
   private handle(incoming: IncomingMessage, response: ServerResponse, expectsContinue: boolean): void {

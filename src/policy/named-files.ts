@@ -1,0 +1,34 @@
+import { dirname, resolve } from 'node:path';
+import { OptionError } from '../base/errors.js';
+import { readTextFile } from './text-file.js';
+
+/** The files that a policy names, by paths from its own folder. */
+export class NamedFiles {
+  /** Each one that was asked for, whether or not it could be read. A change in any calls for a reload. */
+  readonly paths = new Set<string>();
+  private readonly folder: string;
+
+  constructor(policyFile: string) {
+    this.folder = dirname(policyFile);
+  }
+
+  /** The whole path of a file or folder that the policy depends on. */
+  locate(path: string): string {
+    const whole = resolve(this.folder, path);
+    this.paths.add(whole);
+    return whole;
+  }
+
+  /** Rejects with a `PolicyError`. */
+  read(path: string): Promise<string> {
+    return readTextFile(this.locate(path));
+  }
+
+  /** `value` is PEM text or a path. It may be a mangled key, so no error repeats it. */
+  async readPem(field: string, value: string): Promise<string> {
+    if (value.includes('-----BEGIN')) return value;
+    return this.read(value).catch(({ cause }) => {
+      throw new OptionError(`${field} is neither PEM text nor a file that can be read (${cause?.code ?? 'not text'})`);
+    });
+  }
+}

@@ -1,0 +1,38 @@
+import { sha256 } from './digest.js';
+import type { CallerSettings } from './schema/settings.js';
+
+export interface Caller extends CallerSettings {
+  readonly name: string;
+}
+
+/** Who is known, by what they show. */
+export class Callers {
+  readonly byName = new Map<string, Caller>();
+  private readonly byKey = new Map<string, Caller>();
+  private readonly byKeyHash = new Map<string, Caller>();
+  private readonly byCertificate = new Map<string, Caller>();
+
+  constructor(callers: Readonly<Record<string, CallerSettings>>) {
+    for (const name in callers) {
+      const caller = { name, ...callers[name] };
+      this.byName.set(name, caller);
+      for (const key of caller.apiKeys ?? []) this.byKey.set(key, caller);
+      for (const hash of caller.apiKeyHashes ?? []) this.byKeyHash.set(hash, caller);
+      for (const holder of caller.certificates ?? []) this.byCertificate.set(holder, caller);
+    }
+  }
+
+  withKey(key: string | undefined): Caller | undefined {
+    if (key === undefined) return undefined;
+    const known = this.byKey.get(key);
+    if (known !== undefined || this.byKeyHash.size === 0) return known;
+    const caller = this.byKeyHash.get(sha256(key, 'hex'));
+    // Each valid key is hashed only once.
+    if (caller !== undefined) this.byKey.set(key, caller);
+    return caller;
+  }
+
+  withCertificate(names: readonly string[] | undefined): Caller | undefined {
+    return this.byCertificate.get(names?.find((name) => this.byCertificate.has(name)) ?? '');
+  }
+}

@@ -1,0 +1,63 @@
+import type { PolicyFile } from '../policy/schema.js';
+import type { Probe, Sample } from './admin/probe.js';
+import { FRONTS, frontsIn } from './fronts.js';
+import type { Station } from './station.js';
+
+/** Whoever takes the traffic: this process, or its workers. */
+export interface Crew {
+  readonly size: number;
+  /** Whether anyone is listening. */
+  readonly ready: boolean;
+  /** Resolves to the listeners' URLs by name. */
+  start(): Promise<Record<string, string>>;
+  /** Rejects with nothing changed, or resolves to the function that puts the policy in force. */
+  prepare(policy: PolicyFile): Promise<() => Promise<void>>;
+  samples(): Promise<Map<number, Sample>>;
+  /** Lets requests in flight end. */
+  stop(): Promise<void>;
+}
+
+/** Takes the traffic in this process. */
+export class Solo implements Crew {
+  readonly size = 1;
+  readonly ready = true;
+  readonly station: Station;
+  private probe: Probe | undefined = undefined;
+
+  constructor(station: Station) {
+    this.station = station;
+  }
+
+  async start(): Promise<Record<string, string>> {
+    const { station } = this;
+    const { policy, rules } = station.edition;
+    const { log } = station.surroundings;
+    rules.events.on('decision', ({ dryRun, allowed, rule, key, reason }) => {
+      if (dryRun && !allowed) log.warn(`dry-run ${rule}`, 'A dry-run rule would have refused', { rule, key, reason });
+    });
+    if (policy.admin !== undefined) {
+      this.probe = (await import('./admin/probe.js')).openProbe(station.edition, station.surroundings);
+    }
+    const urls = {};
+    // In turn, because workers that ask for any free port get the same ones only if they ask in the same order.
+    for (const name of frontsIn(policy)) Object.assign(urls, await station.open(await FRONTS[name]()));
+    return urls;
+  }
+
+  async prepare(policy: PolicyFile): Promise<() => Promise<void>> {
+    const switchOver = this.station.prepare(policy);
+    return async () => {
+      switchOver();
+      this.probe?.follow(this.station.edition);
+    };
+  }
+
+  async samples(): Promise<Map<number, Sample>> {
+    return new Map(this.probe && [[process.pid, await this.probe.sample()]]);
+  }
+
+  async stop(): Promise<void> {
+    await this.station.close();
+    this.probe?.close();
+  }
+}
