@@ -1,6 +1,6 @@
 import { Agenda } from '../base/agenda.js';
 import { type Clock, systemClock } from '../base/clock.js';
-import { andThen, type Eventually } from '../base/eventually.js';
+import type { Eventually } from '../base/eventually.js';
 import {
   type BoundLimit,
   type Item,
@@ -39,11 +39,9 @@ export class Engine implements Books {
 
   charge(items: readonly Item[], mayBan: boolean): Eventually<Charge> {
     const holdsSlots = items.some(isSlot);
-    return andThen(this.run({ kind: 'charge', items, mayBan, slot: holdsSlots ? this.nextSlot() : 0 }), (answers) => {
-      const charge = new Charge(this, items, answers);
-      if (holdsSlots) charge.keepSlots();
-      return charge;
-    });
+    const answers = this.run({ kind: 'charge', items, mayBan, slot: holdsSlots ? this.nextSlot() : 0 });
+    if (answers instanceof Promise) return answers.then((settled) => this.open(items, settled, holdsSlots));
+    return this.open(items, answers, holdsSlots);
   }
 
   /** A charge that holds no slot and will not be corrected, so that the answers are all there is to it. */
@@ -75,6 +73,12 @@ export class Engine implements Books {
     const done = this.run(operation(kind, items));
     this.waiting.wake(items);
     return done;
+  }
+
+  private open(items: readonly Item[], answers: readonly StoreAnswer[], holdsSlots: boolean): Charge {
+    const charge = new Charge(this, items, answers);
+    if (holdsSlots) charge.keepSlots();
+    return charge;
   }
 
   private run(asked: Operation): Eventually<StoreAnswer[]> {

@@ -76,7 +76,27 @@ export function readRanges(field: string, text: string): Range[] {
   return ranges;
 }
 
+/** Takes one look-up for each length of prefix, however many ranges there are. */
 export function rangeTest(texts: readonly string[]): (address: Address) => boolean {
-  const ranges = texts.flatMap((text) => readRanges('range', text));
-  return ({ parsed }) => ranges.some(([base, bits]) => base.kind() === parsed.kind() && parsed.match(base, bits));
+  const networks = { ipv4: new Map<number, Set<string>>(), ipv6: new Map<number, Set<string>>() };
+  for (const [base, bits] of texts.flatMap((text) => readRanges('range', text))) {
+    const byLength = networks[base.kind()];
+    byLength.set(bits, (byLength.get(bits) ?? new Set<string>()).add(prefixOf(base, bits)));
+  }
+  const known = new WeakMap<Address, boolean>();
+  return (address) => {
+    const { parsed } = address;
+    if (!known.has(address)) {
+      known.set(
+        address,
+        [...networks[parsed.kind()]].some(([bits, prefixes]) => prefixes.has(prefixOf(parsed, bits))),
+      );
+    }
+    return known.get(address) as boolean;
+  };
+}
+
+function prefixOf(address: Parsed, bits: number): string {
+  const bytes = address.toByteArray().map((byte, i) => byte & ~(0xff >>> Math.min(8, Math.max(0, bits - 8 * i))));
+  return String.fromCharCode(...bytes);
 }

@@ -21,9 +21,13 @@ export function admit(engine: Engine, items: readonly RuleItem[], request: Reque
 }
 
 function admitAtOnce(engine: Engine, items: readonly RuleItem[], request: RequestView): Eventually<Charge | Refusal> {
-  return andThen(engine.charge(items, true), (charge) =>
-    charge.decision.delayMs === 0 ? charge : engine.waiting.serveDelay(charge, waitTerms(Infinity, request)),
-  );
+  const charge = engine.charge(items, true);
+  if (charge instanceof Promise) return charge.then((settled) => afterDelay(engine, settled, request));
+  return afterDelay(engine, charge, request);
+}
+
+function afterDelay(engine: Engine, charge: Charge, request: RequestView): Eventually<Charge | Refusal> {
+  return charge.decision.delayMs === 0 ? charge : engine.waiting.serveDelay(charge, waitTerms(Infinity, request));
 }
 
 function mayHold({ rule }: RuleItem): boolean {

@@ -1,8 +1,11 @@
 import { sha256 } from './digest.js';
+import { clearKey } from './keys.js';
 import type { CallerSettings } from './schema/settings.js';
 
-export interface Caller extends CallerSettings {
+export interface Caller extends Pick<CallerSettings, 'tier' | 'priority' | 'limits' | 'anchor'> {
   readonly name: string;
+  /** What it is counted under. */
+  readonly key: string | undefined;
 }
 
 /** Who is known, by what they show. */
@@ -14,11 +17,20 @@ export class Callers {
 
   constructor(callers: Readonly<Record<string, CallerSettings>>) {
     for (const name in callers) {
-      const caller = { name, ...callers[name] };
+      const {
+        apiKeys = [],
+        apiKeyHashes = [],
+        certificates = [],
+        tier,
+        priority,
+        limits,
+        anchor,
+      } = callers[name] as CallerSettings;
+      const caller = { name, key: clearKey('caller', name), tier, priority, limits, anchor };
       this.byName.set(name, caller);
-      for (const key of caller.apiKeys ?? []) this.byKey.set(key, caller);
-      for (const hash of caller.apiKeyHashes ?? []) this.byKeyHash.set(hash, caller);
-      for (const holder of caller.certificates ?? []) this.byCertificate.set(holder, caller);
+      for (const key of apiKeys) this.byKey.set(key, caller);
+      for (const hash of apiKeyHashes) this.byKeyHash.set(hash, caller);
+      for (const holder of certificates) this.byCertificate.set(holder, caller);
     }
   }
 

@@ -1,10 +1,9 @@
-import { Buffer } from 'node:buffer';
+import { memoized } from '../base/memo.js';
 import { type Address, parseAddress, rangeTest } from './address.js';
 import type { RequestView } from './request.js';
 import type { TrustedProxies } from './schema/settings.js';
 
 const FORWARDED_FOR = 'x-forwarded-for';
-const MAX_REMEMBERED = 10_000;
 
 type Source = Pick<RequestView, 'peer' | 'header'>;
 
@@ -12,17 +11,16 @@ type Source = Pick<RequestView, 'peer' | 'header'>;
 export class AddressReader {
   private readonly trust: TrustedProxies | undefined;
   private readonly isProxy: (address: Address) => boolean;
-  private readonly ipv6Prefix: number;
   private warn: ((message: string) => void) | undefined;
   /** Parsing costs more than the rest of a decision, and the same addresses keep coming. */
-  private readonly remembered = new Map<string, Address>();
+  private readonly parseText: (text: string) => Address | undefined;
 
   /** `warn` is called once at most. */
   constructor(trust: TrustedProxies | undefined, ipv6Prefix: number, warn: (message: string) => void) {
     const ranges = trust === undefined || Array.isArray(trust) ? (trust ?? []) : trust.from;
     this.trust = trust;
     this.isProxy = ranges === undefined ? () => true : rangeTest(ranges);
-    this.ipv6Prefix = ipv6Prefix;
+    this.parseText = memoized((text) => parseAddress(text, ipv6Prefix));
     this.warn = warn;
   }
 
@@ -53,14 +51,7 @@ export class AddressReader {
   }
 
   private parse(text: string | undefined): Address | undefined {
-    if (text === undefined) return undefined;
-    let address = this.remembered.get(text);
-    if (address !== undefined) return address;
-    address = parseAddress(text, this.ipv6Prefix);
-    if (this.remembered.size === MAX_REMEMBERED) this.remembered.clear();
-    // A copy, because a slice would keep the whole header alive.
-    if (address !== undefined) this.remembered.set(Buffer.from(text).toString(), address);
-    return address;
+    return text === undefined ? undefined : this.parseText(text);
   }
 
   private explain(peer: string | undefined): void {

@@ -1,4 +1,5 @@
 import { invalid } from '../base/errors.js';
+import { memoized } from '../base/memo.js';
 import { suggest } from '../base/suggest.js';
 import { sha256 } from './digest.js';
 import type { Matcher } from './matcher.js';
@@ -65,7 +66,7 @@ export class KeyReader {
       case 'global':
         return 'global';
       case 'caller':
-        return clearKey(source, visit.caller?.name);
+        return visit.caller?.key;
       case 'certificate':
         return clearKey(source, visit.request.certificateNames?.[0]);
       case 'jwt':
@@ -83,14 +84,22 @@ export class KeyReader {
   }
 }
 
+const digesters = new Map<string, (value: string) => string>();
+
 /** For a value that may be a credential, or of any length. 132 bits of SHA-256 stand for it. */
 export function hashedKey(source: string, value: string | undefined): string | undefined {
   if (value === undefined || value === '') return undefined;
-  // As JSON, because UTF-8 gives all lone surrogates the same bytes.
-  return `${source}#${sha256(JSON.stringify(value), 'base64url').slice(0, 22)}`;
+  return (digesters.get(source) ?? addDigester(source))(value);
 }
 
-function clearKey(source: string, value: string | undefined): string | undefined {
+function addDigester(source: string): (value: string) => string {
+  // As JSON, because UTF-8 gives all lone surrogates the same bytes.
+  const digest = memoized((value) => [source, sha256(JSON.stringify(value), 'base64url').slice(0, 22)].join('#'));
+  digesters.set(source, digest);
+  return digest;
+}
+
+export function clearKey(source: string, value: string | undefined): string | undefined {
   if (value === undefined || value === '') return undefined;
-  return value.length > MAX_CLEAR_LENGTH || value.includes('|') ? hashedKey(source, value) : `${source}:${value}`;
+  return value.length > MAX_CLEAR_LENGTH || value.includes('|') ? hashedKey(source, value) : [source, value].join(':');
 }

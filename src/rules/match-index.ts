@@ -1,43 +1,102 @@
 import type { Matcher } from './matcher.js';
+import type { Segments } from './path.js';
+import type { PathPattern } from './path-pattern.js';
 import type { Visit } from './visit.js';
 
+/** Positions in the list, rising. */
+type Positions = number[];
+
+/** A step in a tree of path patterns. */
 interface Node {
-  readonly children: Map<string, Node>;
-  /** Positions in the list, rising. */
-  readonly entries: number[];
+  readonly named: Map<string, Node>;
+  /** For a segment that is a parameter or has a `*`. */
+  open: Node | undefined;
+  /** Patterns that go on with `**` from here. */
+  readonly below: Positions;
+  readonly ending: Positions;
 }
 
-/** Entries by the plain start of their paths, so that a request is held only against those that could match. */
+const ANY_PATH = [{ steps: [], hasGap: true }];
+
+/** Entries by host and path, so that a request is held only against those that could match. */
 export class MatchIndex<Entry extends { readonly matcher: Matcher }> {
   private readonly entries: readonly Entry[];
-  private readonly root: Node = { children: new Map(), entries: [] };
+  private readonly anyHost: Node = createNode();
+  /** By a host's name, or for `*.example.com` by `.example.com`. */
+  private readonly byHost = new Map<string, Node>();
+  private readonly needsPlaces: boolean;
 
   constructor(entries: readonly Entry[]) {
     this.entries = entries;
+    this.needsPlaces = entries.some(({ matcher }) => matcher.paths ?? matcher.hosts);
     entries.forEach(({ matcher }, position) => {
-      for (const prefix of matcher.paths?.map((pattern) => pattern.prefix) ?? [[]]) {
-        let node = this.root;
-        for (const segment of prefix) {
-          if (!node.children.has(segment)) node.children.set(segment, { children: new Map(), entries: [] });
-          node = node.children.get(segment) as Node;
-        }
-        node.entries.push(position);
+      for (const root of matcher.hosts?.map((host) => this.rootFor(host)) ?? [this.anyHost]) {
+        for (const pattern of matcher.paths ?? ANY_PATH) insert(root, pattern, position);
       }
     });
   }
 
   /** The entries that may match, in their first order. */
   candidates(visit: Visit): readonly Entry[] {
-    if (this.root.children.size === 0) return this.entries;
-    const positions = [...this.root.entries];
-    for (const { segments } of visit.places) {
-      let node: Node | undefined = this.root;
-      for (let depth = 0; node !== undefined && depth < segments.length; depth++) {
-        node = node.children.get((segments[depth] as string).toLowerCase());
-        if (node !== undefined) positions.push(...node.entries);
+    if (!this.needsPlaces || this.entries.length === 1) return this.entries;
+    const found: Positions = [];
+    for (const place of visit.places) {
+      collect(this.anyHost, place.segments, 0, found);
+      if (this.byHost.size === 0) continue;
+      for (let at = 0; at >= 0; at = place.hostName.indexOf('.', at + 1)) {
+        const root = this.byHost.get(place.hostName.slice(at));
+        if (root !== undefined) collect(root, place.segments, 0, found);
       }
     }
-    const unique = positions.length > 1 ? [...new Set(positions)].sort((a, b) => a - b) : positions;
+    const unique =
+      found.length > 1 ? found.sort(ascending).filter((position, at) => position !== found[at - 1]) : found;
     return unique.map((position) => this.entries[position] as Entry);
   }
+
+  /** Those that match under any reading of the host and path. */
+  matching(visit: Visit): readonly Entry[] {
+    const candidates = this.candidates(visit);
+    if (candidates.length !== 1) return candidates.filter(({ matcher }) => matcher.matches(visit));
+    return (candidates[0] as Entry).matcher.matches(visit) ? candidates : [];
+  }
+
+  private rootFor(host: string): Node {
+    const tail = host.slice(host.lastIndexOf('*') + 1);
+    if (tail === host) return childOf(this.byHost, host);
+    return tail.includes('.') ? childOf(this.byHost, tail.slice(tail.indexOf('.'))) : this.anyHost;
+  }
+}
+
+function createNode(): Node {
+  return { named: new Map(), open: undefined, below: [], ending: [] };
+}
+
+function childOf(nodes: Map<string, Node>, name: string): Node {
+  if (!nodes.has(name)) nodes.set(name, createNode());
+  return nodes.get(name) as Node;
+}
+
+function insert(root: Node, { steps, hasGap }: Pick<PathPattern, 'steps' | 'hasGap'>, position: number): void {
+  let node = root;
+  for (const step of steps) {
+    if (step === undefined) node.open ??= createNode();
+    node = step === undefined ? (node.open as Node) : childOf(node.named, step);
+  }
+  (hasGap ? node.below : node.ending).push(position);
+}
+
+function collect(node: Node, segments: Segments, depth: number, found: Positions): void {
+  for (const position of node.below) found.push(position);
+  const segment = segments[depth];
+  if (segment === undefined) {
+    for (const position of node.ending) found.push(position);
+    return;
+  }
+  const named = node.named.size === 0 ? undefined : (node.named.get(segment) ?? node.named.get(segment.toLowerCase()));
+  if (named !== undefined) collect(named, segments, depth + 1, found);
+  if (node.open !== undefined) collect(node.open, segments, depth + 1, found);
+}
+
+function ascending(a: number, b: number): number {
+  return a - b;
 }

@@ -1,13 +1,16 @@
 import { glob } from './glob.js';
 import { PathPattern } from './path-pattern.js';
+import { hostNameOf, type Place } from './place.js';
 import type { Conditions, Match } from './schema/match.js';
-import type { Place, Visit } from './visit.js';
+import type { Visit } from './visit.js';
 
 /** Which requests a rule or a route is for. Every condition must hold, and within one any value may. */
 export class Matcher {
   readonly paths: readonly PathPattern[] | undefined;
+  /** Names, and patterns with `*`. */
+  readonly hosts: readonly string[] | undefined;
   private readonly methods: ReadonlySet<string> | undefined;
-  private readonly hosts: readonly ((host: string) => boolean)[] | undefined;
+  private readonly hostTests: readonly ((host: string) => boolean)[] | undefined;
   private readonly headers: readonly (readonly [name: string, tests: ((value: string) => boolean)[]])[];
   private readonly exceptions: readonly Matcher[];
   private readonly needsPlace: boolean;
@@ -16,7 +19,8 @@ export class Matcher {
     this.paths = path?.map((text) => new PathPattern('path', text));
     // Servers answer HEAD with their GET handler.
     this.methods = method && new Set(method.includes('GET') ? [...method, 'HEAD'] : method);
-    this.hosts = host?.map((pattern) => glob(plainHost(pattern)));
+    this.hosts = host?.map(hostNameOf);
+    this.hostTests = this.hosts?.map(glob);
     this.headers = Object.entries(header).map(([name, values]) => [name.toLowerCase(), values.map(glob)]);
     this.exceptions = except.map((conditions: Conditions) => new Matcher(conditions));
     this.needsPlace = path !== undefined || host !== undefined || except.length > 0;
@@ -31,7 +35,7 @@ export class Matcher {
   matchesAt(visit: Visit, place: Place): boolean {
     return (
       (this.paths?.some((pattern) => pattern.matches(place.segments)) ?? true) &&
-      (this.hosts?.some((test) => test(plainHost(place.host))) ?? true) &&
+      (this.hostTests?.some((test) => test(place.hostName)) ?? true) &&
       this.matchesAnywhere(visit) &&
       !this.exceptions.some((exception) => exception.matchesAt(visit, place))
     );
@@ -55,9 +59,4 @@ export class Matcher {
     }
     return true;
   }
-}
-
-/** In lower case, without a port or a final dot. */
-function plainHost(host: string): string {
-  return host.toLowerCase().replace(/\.?(:\d*)?$/, '');
 }

@@ -9,8 +9,10 @@ const FOREIGN_SYNTAX = /^:|[{}]|\(\.[*+]\)/;
 
 /** Such as `/users/:id/**`. `*` matches within a segment, and `**` any number of segments. Case does not count. */
 export class PathPattern {
-  /** The plain segments that it starts with, in lower case. */
-  readonly prefix: Segments;
+  /** The segments before any `**`: in lower case, or `undefined` for one that is not plain. */
+  readonly steps: readonly (string | undefined)[];
+  /** Whether it has `**`. */
+  readonly hasGap: boolean;
   /** Where each parameter is; negative from the end. */
   readonly parameters = new Map<string, number>();
   private readonly tests: readonly ((segment: string) => boolean)[];
@@ -35,16 +37,20 @@ export class PathPattern {
       if (FOREIGN_SYNTAX.test(segment)) {
         throw invalid(field, text, `${segment} would be taken literally; use :name, * or ** as a whole segment`);
       }
-      return glob(fold(segment));
+      const test = glob(fold(segment));
+      // Most segments are in lower case as they come.
+      return (given) => test(given) || test(given.toLowerCase());
     });
-    const firstOpen = all.findIndex((segment) => segment.includes('*') || PARAMETER.test(segment));
-    this.prefix = all.slice(0, firstOpen < 0 ? undefined : firstOpen).map(fold);
+    this.hasGap = this.gap >= 0;
+    this.steps = all
+      .slice(0, this.hasGap ? this.gap : undefined)
+      .map((segment) => (segment.includes('*') || PARAMETER.test(segment) ? undefined : fold(segment)));
   }
 
   matches(segments: Segments): boolean {
     const { tests } = this;
     if (this.gap < 0 ? segments.length !== tests.length : segments.length < tests.length) return false;
-    return tests.every((test, index) => test((segments.at(this.place(index, tests.length)) as string).toLowerCase()));
+    return tests.every((test, index) => test(segments.at(this.place(index, tests.length)) as string));
   }
 
   private place(index: number, count: number): number {

@@ -99,19 +99,24 @@ export class RuleSet implements Directory {
   }
 
   private count(visit: Visit): Eventually<Verdict> {
-    const rules = this.index.candidates(visit).filter(({ matcher }) => matcher.matches(visit));
+    const rules = this.index.matching(visit);
     if (rules.length === 0) return UNCOUNTED;
     const token = this.tokens && rules.some(({ needsClaims }) => needsClaims) ? visit.bearerToken : undefined;
-    if (token === undefined) return this.judgeBy(rules, visit);
+    if (token === undefined) return this.gather(visit, rules, []);
     return andThen(this.tokens?.verify(token), (claims) => {
       visit.claims = claims;
-      return this.judgeBy(rules, visit);
+      return this.gather(visit, rules, []);
     });
   }
 
-  private judgeBy(rules: readonly Rule[], visit: Visit): Eventually<Verdict> {
-    const demands = mapInTurn(rules, (rule) => rule.demand(visit));
-    return andThen(demands, (settled) => this.enforce(visit, rules, settled));
+  /** Asks each rule in turn. Here and below, a closure is made only where there is a promise to wait for. */
+  private gather(visit: Visit, rules: readonly Rule[], demands: Demand[]): Eventually<Verdict> {
+    while (demands.length < rules.length) {
+      const demand = (rules[demands.length] as Rule).demand(visit);
+      if (demand instanceof Promise) return demand.then((settled) => this.gather(visit, rules, [...demands, settled]));
+      demands.push(demand);
+    }
+    return this.enforce(visit, rules, demands);
   }
 
   private enforce(visit: Visit, rules: readonly Rule[], demands: readonly Demand[]): Eventually<Verdict> {
@@ -130,11 +135,19 @@ export class RuleSet implements Directory {
     if (items === undefined) {
       return andThen(this.tryOut(trials), (charges) => ({ ...UNCOUNTED, charges, finish: finisherOf(charges) }));
     }
-    return andThen(admit(this.engine, items, visit.request), (result) => {
-      if (!(result instanceof Charge && result.decision.allowed)) return this.conclude(visit, result, []);
-      if (trials.length === 0) return this.conclude(visit, result, [result]);
-      return andThen(this.tryOut(trials), (charges) => this.conclude(visit, result, [result, ...charges]));
-    });
+    const result = admit(this.engine, items, visit.request);
+    if (result instanceof Promise) return result.then((settled) => this.proceed(visit, settled, trials));
+    return this.proceed(visit, result, trials);
+  }
+
+  private proceed(
+    visit: Visit,
+    result: Charge | Refusal,
+    trials: readonly (readonly RuleItem[])[],
+  ): Eventually<Verdict> {
+    if (!(result instanceof Charge && result.decision.allowed)) return this.conclude(visit, result, []);
+    if (trials.length === 0) return this.conclude(visit, result, [result]);
+    return andThen(this.tryOut(trials), (charges) => this.conclude(visit, result, [result, ...charges]));
   }
 
   /** Charges each dry-run rule by itself, so that none affects another, and none starts a ban. */

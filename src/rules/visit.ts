@@ -3,7 +3,8 @@ import type { Address } from './address.js';
 import type { Caller, Callers } from './callers.js';
 import type { AddressReader } from './client-address.js';
 import type { Claims } from './jwt.js';
-import { readPath, readQuery, type Segments, splitTarget } from './path.js';
+import { readPath, readQuery, splitTarget } from './path.js';
+import { Place } from './place.js';
 import type { RequestView } from './request.js';
 import type { Rule } from './rule.js';
 
@@ -13,11 +14,7 @@ export interface Directory {
   readonly callers: Callers;
 }
 
-/** One reading of where a request is going. */
-export interface Place {
-  readonly host: string;
-  readonly segments: Segments;
-}
+export type { Place };
 
 const NO_RULES: readonly Rule[] = [];
 
@@ -44,10 +41,10 @@ export class Visit<Native = unknown> {
     if (this.knownPlaces === undefined) {
       const { host, request } = this;
       const paths = readPath(request.target);
-      const at = (host: string): Place[] => paths.map((segments) => ({ host, segments }));
+      this.knownPlaces = paths.map((segments) => new Place(host, segments));
       // A host in the target overrides the Host header, but most frameworks read the header all the same.
       const named = request.header('host') ?? host;
-      this.knownPlaces = named === host ? at(host) : [...at(host), ...at(named)];
+      if (named !== host) this.knownPlaces.push(...paths.map((segments) => new Place(named, segments)));
     }
     return this.knownPlaces;
   }
@@ -76,7 +73,8 @@ export class Visit<Native = unknown> {
   }
 
   get bearerToken(): string | undefined {
-    return /^bearer +(\S+)$/i.exec(this.request.header('authorization') ?? '')?.[1];
+    const header = this.request.header('authorization');
+    return header === undefined ? undefined : /^bearer +(\S+)$/i.exec(header)?.[1];
   }
 
   get caller(): Caller | undefined {
