@@ -75,7 +75,7 @@ class Gateway implements Front {
     return new MatchIndex(
       (policy.gateway as GatewayConfig).routes.map((route, index) => ({
         matcher: new Matcher(route),
-        upstream: this.upstreamAt(route.upstream),
+        upstream: this.upstreamAt(route.upstream?.[0]?.url as string),
         gatekeeper: route.gate && rules.keep(`route ${index + 1}`, route.gate),
       })),
     );

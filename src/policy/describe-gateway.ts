@@ -1,0 +1,77 @@
+import { formatDuration } from '../base/duration.js';
+import type { Match } from '../rules/schema/match.js';
+import { describeGate } from './describe-gate.js';
+import type { GatewayConfig, RouteConfig } from './gateway-schema.js';
+import { DEFAULT_GATE, type RouteSettings, routeSettings } from './gateway-settings.js';
+import type { ListenerTls } from './gateway-tls.js';
+import { formatSize } from './size.js';
+
+/** What the gateway does, a line at a time. `hasGate` says whether the policy has a gate of its own. */
+export function describeGateway(
+  gateway: GatewayConfig,
+  hasGate: boolean,
+  describeMatch: (match: Match) => string,
+): string[] {
+  const routes = routeSettings(gateway);
+  const isUngated = ({ config }: RouteSettings): boolean => config.gate === undefined && config.access !== 'closed';
+  const lines = [
+    ...describeTls(gateway.tls),
+    ...routes.flatMap((route) => describeRoute(route, describeMatch(route.config))),
+    ...(hasGate || !routes.some(isUngated)
+      ? []
+      : ['On each route with no gate of its own:', ...describeGate(DEFAULT_GATE).map(indent)]),
+  ];
+  return [`Gateway on ${gateway.listen}`, ...lines.map(indent)];
+}
+
+function describeTls(tls: ListenerTls | undefined): string[] {
+  if (tls === undefined) return [];
+  if (tls.clientCa === undefined) return ['Speaks HTTPS.'];
+  return [`Speaks HTTPS, and ${tls.requireClientCert ? 'insists on' : 'asks for'} a client certificate.`];
+}
+
+function describeRoute(route: RouteSettings, requests: string): string[] {
+  const { config, targets, maxBody, costHeader } = route;
+  const label = config.name === undefined ? '' : `${config.name}: `;
+  if (config.access === 'closed') return [`${label}Answers ${requests} with 403.`];
+  const isWeighted = targets.some(({ weight }) => weight !== targets[0]?.weight);
+  const places = targets.map(({ origin, weight }) => (isWeighted ? `${origin} (weight ${weight})` : origin));
+  const costs =
+    typeof costHeader === 'string'
+      ? [`The response's ${costHeader} header sets the cost on every limit.`]
+      : Object.entries(costHeader ?? {}).map(
+          ([limit, name]) => `The response's ${name} header sets the cost on ${limit}.`,
+        );
+  const details = [
+    config.access === 'callers' && 'Only known callers pass; others get 401.',
+    ...describeRewrite(config),
+    config.preserveHost && "The client's Host is kept.",
+    config.tls?.verify === false && "The upstream's certificate is not verified.",
+    config.tls?.cert !== undefined && 'The gateway shows the upstream a certificate.',
+    targets.length > 1 && `They take turns, and a dead one is left out for ${formatDuration(route.leaveOutMs)}.`,
+    `Waits ${formatDuration(route.responseMs)} for a response, and takes request bodies ${
+      maxBody === Infinity ? 'of any size' : `of up to ${formatSize(maxBody)}`
+    }.`,
+    ...costs,
+    ...describeGate(config.gate),
+  ];
+  return [
+    `${label}Sends ${requests} to ${places.join(' and ')}.`,
+    ...details.filter((line) => typeof line === 'string').map(indent),
+  ];
+}
+
+function describeRewrite({ stripPrefix = 0, addPrefix }: RouteConfig): string[] {
+  const stripped = Array.isArray(stripPrefix)
+    ? stripPrefix.join(' or ')
+    : `its first ${stripPrefix === 1 ? 'segment' : `${stripPrefix} segments`}`;
+  const changes = [
+    ...(stripPrefix === 0 ? [] : [`loses ${stripped}`]),
+    ...(addPrefix ? [`goes under ${addPrefix}`] : []),
+  ];
+  return changes.length === 0 ? [] : [`The path ${changes.join(', and ')}.`];
+}
+
+function indent(line: string): string {
+  return `  ${line}`;
+}

@@ -1,0 +1,58 @@
+// The gateway's section with its defaults filled in, in milliseconds and bytes.
+import { readDuration } from '../base/duration.js';
+import type { GateConfig } from '../rules/schema/gate.js';
+import { type GatewayConfig, nameOfRoute, type RouteConfig, readUpstream } from './gateway-schema.js';
+import { readSize } from './size.js';
+
+/** For a route with no gate of its own, in a policy with none. */
+export const DEFAULT_GATE: GateConfig = { concurrency: 1024, queue: 1024, maxWait: '10s' };
+
+export interface ClientSettings {
+  readonly maxConnections: number;
+  readonly headersMs: number;
+  readonly requestMs: number;
+  readonly idleMs: number;
+}
+
+export interface RouteSettings {
+  readonly config: RouteConfig;
+  readonly name: string;
+  readonly targets: readonly { readonly origin: string; readonly weight: number }[];
+  readonly connectMs: number;
+  readonly responseMs: number;
+  readonly idleMs: number;
+  readonly leaveOutAfter: number;
+  readonly leaveOutMs: number;
+  readonly maxBody: number;
+  readonly costHeader: RouteConfig['costHeader'];
+}
+
+export function clientSettings({ maxConnections = 50_000, clientTimeouts = {} }: GatewayConfig): ClientSettings {
+  // Idle for longer than the 60 s of most load balancers, so that they are the ones to close a connection.
+  const { headers = '30s', request = '5m', idle = '75s' } = clientTimeouts;
+  const requestMs = wholeMs(request);
+  return { maxConnections, headersMs: Math.min(wholeMs(headers), requestMs), requestMs, idleMs: wholeMs(idle) };
+}
+
+export function routeSettings(gateway: GatewayConfig): RouteSettings[] {
+  return gateway.routes.map((config, index) => {
+    const { connect = '10s', response = '5m', idle = '5m' } = { ...gateway.timeouts, ...config.timeouts };
+    const { after = 3, for: rest = '10s' } = { ...gateway.leaveOut, ...config.leaveOut };
+    return {
+      config,
+      name: nameOfRoute(config, index),
+      targets: config.upstream?.map(({ url, weight = 1 }) => ({ origin: readUpstream('upstream', url), weight })) ?? [],
+      connectMs: wholeMs(connect),
+      responseMs: wholeMs(response),
+      idleMs: wholeMs(idle),
+      leaveOutAfter: after,
+      leaveOutMs: wholeMs(rest),
+      maxBody: readSize('maxBody', config.maxBody ?? gateway.maxBody ?? '1GiB'),
+      costHeader: config.costHeader ?? gateway.costHeader,
+    };
+  });
+}
+
+function wholeMs(duration: unknown): number {
+  return Math.ceil(readDuration('timeout', duration));
+}

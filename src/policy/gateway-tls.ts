@@ -1,0 +1,86 @@
+// The gateway's certificates: how a policy names them, and whether they will work.
+import { X509Certificate } from 'node:crypto';
+import { createSecureContext } from 'node:tls';
+import type { z } from 'zod';
+import { OptionError } from '../base/errors.js';
+import { crossChecked, discreetFix, flag, mapping, oneOrMany, secret, text } from '../rules/schema/fields.js';
+import type { NamedFiles } from './named-files.js';
+
+const pem = (what: string): z.ZodString => secret.describe(`${what}: PEM text, or a path from the policy's folder.`);
+const identity = { cert: pem('The certificate, followed by its chain'), key: pem('Its private key') };
+
+export const listenerTls = crossChecked(
+  mapping(
+    {
+      ...identity,
+      others: oneOrMany(mapping(identity, discreetFix))
+        .optional()
+        .describe('More certificates, each for the clients that ask for one of its names.'),
+      clientCa: pem("The authorities that sign callers' certificates").optional(),
+      requireClientCert: flag.optional().describe('Turn away a client with no such certificate. Default false.'),
+    },
+    discreetFix,
+  ),
+  ({ clientCa, requireClientCert }, complain) => {
+    if (requireClientCert === true && clientCa === undefined) {
+      complain(['clientCa'], new OptionError(' is missing: requireClientCert needs the authorities to trust'));
+    }
+  },
+);
+
+export const upstreamTls = crossChecked(
+  mapping(
+    {
+      ca: pem("The authorities to trust, in place of Node's").optional(),
+      cert: identity.cert.optional(),
+      key: identity.key.optional(),
+      servername: text.optional().describe("The name to ask for and to verify. Default: the URL's host."),
+      verify: flag.optional().describe('With false, any certificate is accepted. Default true.'),
+    },
+    discreetFix,
+  ),
+  ({ cert, key }, complain) => {
+    if ((cert === undefined) === (key === undefined)) return;
+    complain([cert === undefined ? 'cert' : 'key'], new OptionError(' is missing: give cert and key together'));
+  },
+);
+
+export type ListenerTls = z.output<typeof listenerTls>;
+export type UpstreamTls = z.output<typeof upstreamTls>;
+
+type PemFields = { [Field in 'ca' | 'clientCa' | 'cert' | 'key']?: string | undefined };
+
+/** Puts each file that a `tls` names in the place of its path, and checks what it holds. */
+export async function readGatewayFiles(
+  config: { tls?: ListenerTls | undefined; routes: { tls?: UpstreamTls | undefined }[] } | undefined,
+  files: NamedFiles,
+): Promise<void> {
+  if (config === undefined) return;
+  const { tls, routes } = config;
+  await readPems('gateway.tls', tls, files);
+  for (const [index, other] of tls?.others?.entries() ?? [])
+    await readPems(`gateway.tls.others[${index}]`, other, files);
+  for (const [index, route] of routes.entries()) await readPems(`gateway.routes[${index}].tls`, route.tls, files);
+}
+
+async function readPems(path: string, tls: PemFields | undefined, files: NamedFiles): Promise<void> {
+  if (tls === undefined) return;
+  for (const field of ['ca', 'clientCa', 'cert', 'key'] as const) {
+    if (tls[field] === undefined) continue;
+    const content = await files.readPem(`${path}.${field}`, tls[field]);
+    tls[field] = content;
+    // Node takes any text for a list of authorities, and then trusts nobody.
+    if (field !== 'key') attempt(`${path}.${field} holds no PEM certificate`, () => new X509Certificate(content));
+  }
+  const { cert, key } = tls;
+  if (key === undefined) return;
+  attempt(`${path}.key is not a PEM key for that cert, with no passphrase`, () => createSecureContext({ cert, key }));
+}
+
+function attempt(complaint: string, use: () => unknown): void {
+  try {
+    use();
+  } catch (error) {
+    throw new OptionError(`${complaint} (${(error as { reason?: string }).reason ?? (error as Error).message})`);
+  }
+}

@@ -1,0 +1,20 @@
+import { invalid } from '../base/errors.js';
+
+const UNITS = { GiB: 2 ** 30, GB: 1e9, MiB: 2 ** 20, MB: 1e6, KiB: 2 ** 10, kB: 1e3, B: 1 };
+
+/** Bytes, from text such as `512kB`, `1.5 MiB`, `0` or `unlimited`. */
+export function readSize(field: string, text: string): number {
+  if (/^unlimited$/i.test(text)) return Infinity;
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)\s*([a-z]*)$/i.exec(text) ?? [];
+  const size = Object.entries(UNITS).find(([name]) => name.toLowerCase() === (unit || 'b').toLowerCase())?.[1];
+  if (amount === undefined || size === undefined) {
+    throw invalid(field, text, 'use a size such as 512kB, 10MB or 1GiB, or unlimited');
+  }
+  return Math.round(Number(amount) * size);
+}
+
+/** In the largest unit that divides it. */
+export function formatSize(bytes: number): string {
+  const [name, size] = Object.entries(UNITS).find(([, size]) => bytes >= size && bytes % size === 0) ?? ['B', 1];
+  return `${bytes / size} ${name}`;
+}
