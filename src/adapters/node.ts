@@ -4,17 +4,18 @@ import type { Listenable } from '../base/events.js';
 import type { RateLimitOptions } from '../rules/options.js';
 import type { RuleEvents } from '../rules/rule-set.js';
 import { errorResponse } from '../signals/refusal.js';
-import { answerRejections, connectMiddleware, guard, NodeRequest, sendRefusal } from './node-http.js';
-import { createRuleSet, withEvents } from './setup.js';
+import { Checkpoint } from './checkpoint.js';
+import { answerRejections, connectMiddleware, guard, type Refuse } from './connect.js';
+import { sendRefusal } from './node-http.js';
+import type { AdapterOptions } from './options.js';
+import { withEvents } from './setup.js';
 
-export type { Policy, RateLimitOptions } from '../rules/options.js';
-export type { RateLimitInfo } from '../rules/verdict.js';
-export { responseHeaders } from '../signals/response-headers.js';
-export { clientAddress } from './node-address.js';
-export { answerRejections } from './node-http.js';
+export { answerRejections, clientAddress } from './connect.js';
+export * from './shared-exports.js';
 
 const INTERNAL_ERROR = errorResponse(500, 'internal_error', 'The request could not be handled.');
 
+type Options = RateLimitOptions<IncomingMessage> & AdapterOptions<Refuse>;
 type Handler<Result> = (request: IncomingMessage, response: ServerResponse) => Result;
 
 export interface NodeRateLimit extends Listenable<RuleEvents> {
@@ -33,7 +34,7 @@ export interface NodeRateLimit extends Listenable<RuleEvents> {
  *   if (await limit(request, response)) response.end('hello');
  * });
  */
-export function rateLimit(options: RateLimitOptions<IncomingMessage>): NodeRateLimit;
+export function rateLimit(options: Options): NodeRateLimit;
 /**
  * `handler`, behind the limits. A `RejectedError` from it becomes a 503 with its hint. Any other error is answered
  * with 500, and thrown on.
@@ -41,19 +42,16 @@ export function rateLimit(options: RateLimitOptions<IncomingMessage>): NodeRateL
  * @example
  * createServer(rateLimit({ gate: {} }, async (request, response) => response.end(await work())));
  */
-export function rateLimit(
-  options: RateLimitOptions<IncomingMessage>,
-  handler: Handler<unknown>,
-): Handler<Promise<void>> & Listenable<RuleEvents>;
-export function rateLimit(options: RateLimitOptions<IncomingMessage>, handler?: Handler<unknown>): object {
+export function rateLimit(options: Options, handler: Handler<unknown>): Handler<Promise<void>> & Listenable<RuleEvents>;
+export function rateLimit(options: Options, handler?: Handler<unknown>): object {
   if (handler !== undefined && typeof handler !== 'function') throw invalid('handler', handler, 'use a function');
-  const rules = createRuleSet(options);
-  const middleware = connectMiddleware(rules);
+  const checkpoint = new Checkpoint<Refuse>(options);
+  const middleware = connectMiddleware(checkpoint);
   const check = async (request: IncomingMessage, response: ServerResponse): Promise<boolean> =>
-    guard(rules, new NodeRequest(request, response), response);
+    guard(checkpoint, request, response);
   const limit = (request: IncomingMessage, response: ServerResponse, next?: (error?: unknown) => void): unknown =>
     next === undefined ? check(request, response) : middleware(request, response, next);
-  return withEvents(handler === undefined ? limit : behind(check, handler), rules);
+  return withEvents(handler === undefined ? limit : behind(check, handler), checkpoint.rules);
 }
 
 function behind(check: Handler<Promise<boolean>>, handler: Handler<unknown>): Handler<Promise<void>> {

@@ -1,19 +1,18 @@
-import type { IncomingMessage } from 'node:http';
 import { DEFAULT_IPV6_PREFIX } from '../rules/address.js';
 import { AddressReader } from '../rules/client-address.js';
 import type { AddressOptions } from '../rules/options.js';
+import type { RequestView } from '../rules/request.js';
 import { mapping } from '../rules/schema/fields.js';
 import { parseOptions } from '../rules/schema/problems.js';
 import { addressFields } from '../rules/schema/settings.js';
-import { NodeRequest } from './node-http.js';
 import { warnOnConsole } from './setup.js';
 
 const MAX_READERS = 100;
 const schema = mapping(addressFields);
 const readers = new Map<string, AddressReader>();
 
-/** The client's IPv4 address or IPv6 network, as a rule would count it. `undefined` if the connection has none. */
-export function clientAddress(request: IncomingMessage, options: AddressOptions = {}): string | undefined {
+/** What every adapter's `clientAddress` does once it has translated its request. */
+export function readAddress(request: RequestView, options: AddressOptions = {}): string | undefined {
   const json = JSON.stringify(options);
   let reader = readers.get(json);
   if (reader === undefined) {
@@ -21,5 +20,5 @@ export function clientAddress(request: IncomingMessage, options: AddressOptions 
     reader = new AddressReader(trustedProxies, ipv6Prefix, warnOnConsole);
     if (readers.size < MAX_READERS) readers.set(json, reader);
   }
-  return reader.read(new NodeRequest(request, undefined))?.text;
+  return reader.read(request)?.text;
 }

@@ -1,0 +1,100 @@
+// What `headgate/node` and `headgate/express` share: handlers that take Node's own request and response.
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { RejectedError } from '../base/errors.js';
+import type { Eventually } from '../base/eventually.js';
+import type { AddressOptions } from '../rules/options.js';
+import type { RateLimitInfo, Verdict } from '../rules/verdict.js';
+import { overloadResponse } from '../signals/refusal.js';
+import { readAddress } from './address.js';
+import { asFailure, type Checkpoint, describeRefusal } from './checkpoint.js';
+import { apply, NodeRequest, sendRefusal } from './node-http.js';
+import type { Refusal } from './options.js';
+
+declare module 'http' {
+  interface IncomingMessage {
+    /** Set once a rule has counted the request. */
+    rateLimit?: RateLimitInfo;
+  }
+}
+
+/** The status and the headers are set. It must end the response. */
+export type Refuse<Request = IncomingMessage, Response = ServerResponse> = (
+  request: Request,
+  response: Response,
+  refusal: Refusal,
+) => unknown;
+
+type Next = (error?: unknown) => void;
+
+/** Says whether the request may go on. If not, it has been answered, or its client has left. */
+export function guard(
+  checkpoint: Checkpoint<Refuse>,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Eventually<boolean> {
+  const verdict = checkpoint.judge(new NodeRequest(request, response));
+  if (verdict instanceof Promise) return verdict.then((settled) => enforce(checkpoint, settled, request, response));
+  return enforce(checkpoint, verdict, request, response);
+}
+
+function enforce(
+  checkpoint: Checkpoint<Refuse>,
+  verdict: Verdict,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Eventually<boolean> {
+  apply(verdict, request, response);
+  if (verdict.refusal === undefined) return true;
+  if (response.headersSent) return false;
+  const refuse = checkpoint.refuserOf(verdict);
+  if (refuse === undefined) {
+    sendRefusal(response, verdict.refusal, []);
+    return false;
+  }
+  response.statusCode = verdict.refusal.status;
+  return Promise.resolve(refuse(request, response, describeRefusal(verdict))).then(() => false);
+}
+
+export function connectMiddleware(
+  checkpoint: Checkpoint<Refuse>,
+): (request: IncomingMessage, response: ServerResponse, next: Next) => void {
+  return (request, response, next) => {
+    let passed: Eventually<boolean>;
+    try {
+      passed = guard(checkpoint, request, response);
+    } catch (error) {
+      return next(asFailure(error));
+    }
+    if (passed === true) next();
+    else if (passed !== false)
+      passed.then(
+        (mayGo) => mayGo && next(),
+        (error) => next(asFailure(error)),
+      );
+  };
+}
+
+/**
+ * Error middleware that answers a `RejectedError` with 503 and its retry hint, so that overload travels up a call
+ * chain. It passes any other error on.
+ *
+ * @example
+ * app.use(answerRejections); // after the routes
+ */
+export function answerRejections(
+  error: unknown,
+  _request: IncomingMessage,
+  response: ServerResponse,
+  next: (error: unknown) => void,
+): void {
+  if (error instanceof RejectedError && !response.headersSent) {
+    // Even a rate limit is the service's own trouble here, and no fault of its caller.
+    const { refusal, headers } = overloadResponse(error.retryAfterMs);
+    sendRefusal(response, refusal, headers);
+  } else next(error);
+}
+
+/** The client's IPv4 address or IPv6 network, as a rule would count it. `undefined` if the connection has none. */
+export function clientAddress(request: IncomingMessage, options?: AddressOptions): string | undefined {
+  return readAddress(new NodeRequest(request, undefined), options);
+}

@@ -1,0 +1,37 @@
+// The options that adapters add to the rules' own. Users' compilers load this file, so it names no framework's types.
+import type { ClockOption } from '../base/clock.js';
+import type { RateLimitOptions, RuleOptions, Settings, StandingOptions } from '../rules/options.js';
+
+/** Why a request was turned away, for a `refuse` function. */
+export interface Refusal {
+  /** 429, 503 or 401. */
+  status: number;
+  error: 'rate_limit_exceeded' | 'quota_exceeded' | 'overloaded' | 'store_unavailable' | 'unauthorized';
+  /** The sentence that the standard body would have held. */
+  message: string;
+  /** As in `Retry-After`; missing if no wait helps. */
+  retryAfterSeconds: number | undefined;
+}
+
+export type WaitUntil = (work: Promise<unknown>) => void;
+
+export interface AdapterOptions<Refuse> {
+  /** Answers a refused request in your own way. Default: the standard JSON body. */
+  refuse?: Refuse;
+  /** Keeps a serverless instance alive while slots and refunds go back to the store. Default: the runtime's, if any. */
+  waitUntil?: WaitUntil;
+}
+
+/** The fields of a rule that say whom it counts and how, which routes take over. */
+export const COUNTING_FIELDS = ['key', 'onMissingKey', 'exempt', 'onStoreFailure', 'dryRun'] as const;
+
+type Defaults<Request> = Omit<Settings, 'gate'> &
+  Pick<RuleOptions<Request>, (typeof COUNTING_FIELDS)[number] | 'skip'> & { clock?: ClockOption } & {
+    [Field in 'limit' | 'per' | 'limits' | 'tiers' | 'policy']?: never;
+  };
+
+/** One rule or a policy for all routes, or only the settings for routes that have limits of their own. */
+export type AppOptions<Request> = RateLimitOptions<Request> | Defaults<Request>;
+
+/** One rule for a route, or only its standing at the gate. */
+export type RouteOptions<Request> = Exclude<RateLimitOptions<Request>, { policy: unknown }> | StandingOptions<Request>;
