@@ -8,7 +8,8 @@ const LAYERS = [
   ['cli'],
   ['server'],
   ['importers', 'replay', 'simulation'],
-  ['admin', 'metrics'],
+  ['admin'],
+  ['metrics'],
   ['policy'],
   ['adapters', 'consumers'],
   ['rules'],
@@ -18,6 +19,7 @@ const LAYERS = [
   ['limiter'],
   ['stores'],
   ['algorithms'],
+  ['report'],
   ['base'],
 ];
 const ENTRY = 'index.ts';

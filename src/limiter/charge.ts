@@ -57,11 +57,16 @@ export class Charge {
     plan();
   }
 
+  /** Leaves the slots to expire, unless their holder renews them by other means. */
+  stopRenewing(): void {
+    if (this.renewal !== undefined) this.books.renewals.cancel(this.renewal);
+  }
+
   /** Frees the slots, and makes each other cost what `costOf` says. Only the first call counts. */
   settle(costOf: (item: Item, index: number) => number = keepCost): Eventually<unknown> {
     if (!this.open) return undefined;
     this.open = false;
-    if (this.renewal !== undefined) this.books.renewals.cancel(this.renewal);
+    this.stopRenewing();
     return this.correct((item, index) => (isSlot(item) ? -1 : costOf(item, index) - item.cost));
   }
 

@@ -188,7 +188,11 @@ export class KeyedLimiter implements Api.SyncLimiter {
   }
 
   private announce(key: Keys, decision: Decision): Decision {
-    if (this.events.heard) this.events.emit('decision', { ...decision, key });
+    if (!this.events.heard) return decision;
+    // Field by field: a spread that adds a field costs more than the decision did.
+    const { allowed, reason, limitName, limit, remaining, resetMs, retryAfterMs, delayMs, degraded } = decision;
+    const event = { allowed, reason, limitName, limit, remaining, resetMs, retryAfterMs, delayMs, degraded, key };
+    this.events.emit('decision', event);
     return decision;
   }
 }

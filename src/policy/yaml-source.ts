@@ -27,7 +27,7 @@ export class YamlSource {
   /** Faults in variables, repeated keys and empty values. */
   readonly problems: Problem[] = [];
   private readonly file: string;
-  private readonly env: Environment;
+  private readonly env: Environment | undefined;
   private readonly lines = new LineCounter();
   private readonly document: Document;
   private readonly anchors = new Map<string, { value: unknown; size: number }>();
@@ -35,8 +35,11 @@ export class YamlSource {
   private values = 0;
   private aliasedValues = 0;
 
-  /** Throws a `PolicyError` if it is not YAML. */
-  constructor(text: string, file: string, env: Environment) {
+  /**
+   * Throws a `PolicyError` if it is not YAML. Without `env` it is another program's file, in which `${` is plain text
+   * and a field may be left blank.
+   */
+  constructor(text: string, file: string, env: Environment | undefined) {
     this.file = file;
     this.env = env;
     // YAML takes a lone CR for a line break, and the library does not.
@@ -78,7 +81,8 @@ export class YamlSource {
     if (isMap(node)) value = this.convertMap(node, path);
     else if (isSeq(node)) value = node.items.map((item, index) => this.convert(item, [...path, index]));
     else if (node.type !== 'PLAIN' || !NULL.test(String(node.value ?? ''))) {
-      value = fillVariables(String(node.value), this.env, (rest) => this.problems.push(problemAt(path, rest)));
+      const text = String(node.value);
+      value = this.env ? fillVariables(text, this.env, (rest) => this.problems.push(problemAt(path, rest))) : text;
     }
     if (node.anchor !== undefined) this.anchors.set(node.anchor, { value, size: this.values - before });
     return value;
@@ -92,7 +96,8 @@ export class YamlSource {
         this.refuse(isNode(key) ? key : map, 'This cannot be a key: use a plain name');
       const name = String(key.value).trim();
       const converted = this.convert(value, [...path, name]);
-      if (isBlank(value)) this.problems.push(problemAt([...path, name], ' has no value: give one, or remove it'));
+      if (this.env && isBlank(value))
+        this.problems.push(problemAt([...path, name], ' has no value: give one, or remove it'));
       if (own.has(name)) this.problems.push(problemAt([...path, name], ' is given twice: keep one'));
       if (name !== '<<') own.set(name, converted);
       // Of several mappings, the first has the last word.

@@ -1,5 +1,6 @@
 import { BlockList } from 'node:net';
 import fc from 'fast-check';
+import ipaddr from 'ipaddr.js';
 import { expect, test } from 'vitest';
 import { parseAddress, parseRanges, rangeTest } from './address.js';
 
@@ -52,3 +53,28 @@ test.each(['10.0.0.0/33', '10.0.0.0/', '10/8', '::/129', '::ffff:10.0.0.0/8', 'c
     expect(parseRanges(text)).toBeUndefined();
   },
 );
+
+test('a list of ranges holds just the addresses that one of them matches', () => {
+  const near = (count) => fc.array(fc.constantFrom(0, 1, 128, 255), { minLength: count, maxLength: count });
+  const address = fc.oneof(near(4), near(16)).map((bytes) => ipaddr.process(ipaddr.fromByteArray(bytes).toString()));
+  const range = fc.tuple(address, fc.nat(128)).map(([base, bits]) => [base, base.kind() === 'ipv4' ? bits % 33 : bits]);
+  fc.assert(
+    fc.property(fc.array(range), address, (ranges, one) => {
+      const expected = ranges.some(([base, bits]) => base.kind() === one.kind() && one.match(base, bits));
+      expect(rangeTest(ranges.map((each) => each.join('/')))(parseAddress(`${one}`, 56))).toBe(expected);
+    }),
+    { numRuns: 2000 },
+  );
+});
+
+test('any text is an address or not, the same with a port as without', () => {
+  const part = fc.oneof(fc.nat(300).map(String), fc.constantFrom('', '00', '010', '0x1', '-1', ' 1', '1e1'));
+  fc.assert(
+    fc.property(fc.array(part, { minLength: 3, maxLength: 5 }), fc.string(), (parts, junk) => {
+      const text = parts.join('.').trim();
+      expect(parseAddress(text, 56)).toEqual(parseAddress(`${text}:80`, 56));
+      expect(() => parseAddress(text + junk, 56)).not.toThrow();
+    }),
+    { numRuns: 3000 },
+  );
+});

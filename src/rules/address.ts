@@ -7,6 +7,8 @@ type Range = [Parsed, number];
 export const DEFAULT_IPV6_PREFIX = 56;
 
 const MAX_ADDRESS_LENGTH = 100;
+/** IPv4 as sockets and proxies write it, which is read here in a tenth of the library's time. */
+const PLAIN_IPV4 = new RegExp(`^ ?(?:::ffff:)?${Array(4).fill('([1-9]?\\d|1\\d\\d|2[0-4]\\d|25[0-5])').join('\\.')}$`);
 const NAMED_RANGES: ReadonlyMap<string, readonly string[]> = new Map([
   ['loopback', ['127.0.0.0/8', '::1/128']],
   [
@@ -25,7 +27,8 @@ const NAMED_RANGES: ReadonlyMap<string, readonly string[]> = new Map([
 ]);
 
 export interface Address {
-  readonly parsed: Parsed;
+  /** Four for IPv4, and sixteen for IPv6. */
+  readonly bytes: readonly number[];
   /** An IPv4 address, or the network that an IPv6 address is in. */
   readonly text: string;
   /** What it is counted under. */
@@ -34,11 +37,22 @@ export interface Address {
 
 /** Drops a port, brackets and a zone, and reads an IPv4-mapped address as IPv4. */
 export function parseAddress(written: string, ipv6Prefix: number): Address | undefined {
+  const plain = PLAIN_IPV4.exec(written);
+  if (plain !== null) return ipv4([Number(plain[1]), Number(plain[2]), Number(plain[3]), Number(plain[4])]);
   const parsed = written.length > MAX_ADDRESS_LENGTH ? undefined : parseBare(withoutPort(written.trim()));
   if (parsed === undefined) return undefined;
-  const text = parsed instanceof ipaddr.IPv4 ? parsed.toString() : networkOf(parsed, ipv6Prefix);
+  return parsed instanceof ipaddr.IPv4
+    ? ipv4(parsed.octets)
+    : address(parsed.toByteArray(), networkOf(parsed, ipv6Prefix));
+}
+
+function ipv4(bytes: readonly number[]): Address {
+  return address(bytes, `${bytes[0]}.${bytes[1]}.${bytes[2]}.${bytes[3]}`);
+}
+
+function address(bytes: readonly number[], text: string): Address {
   // Joining gives a flat string, which a store hashes and compares faster than a concatenation.
-  return { parsed, text, key: ['ip', text].join(':') };
+  return { bytes, text, key: ['ip', text].join(':') };
 }
 
 function networkOf({ parts }: ipaddr.IPv6, prefix: number): string {
@@ -53,8 +67,10 @@ function withoutPort(text: string): string {
 
 /** Refuses the octal, hexadecimal and short forms of IPv4, which mean different things to different programs. */
 function parseBare(text: string): Parsed | undefined {
-  const valid = text.includes(':') ? ipaddr.IPv6.isValid(text) : ipaddr.IPv4.isValidFourPartDecimal(text);
-  return valid ? ipaddr.process(text) : undefined;
+  if (!text.includes(':')) return ipaddr.IPv4.isValidFourPartDecimal(text) ? ipaddr.IPv4.parse(text) : undefined;
+  if (!ipaddr.IPv6.isValid(text)) return undefined;
+  const parsed = ipaddr.IPv6.parse(text);
+  return parsed.isIPv4MappedAddress() ? parsed.toIPv4Address() : parsed;
 }
 
 /** An address, a CIDR range, `private` or `loopback`. */
@@ -78,25 +94,21 @@ export function readRanges(field: string, text: string): Range[] {
 
 /** Takes one look-up for each length of prefix, however many ranges there are. */
 export function rangeTest(texts: readonly string[]): (address: Address) => boolean {
-  const networks = { ipv4: new Map<number, Set<string>>(), ipv6: new Map<number, Set<string>>() };
-  for (const [base, bits] of texts.flatMap((text) => readRanges('range', text))) {
-    const byLength = networks[base.kind()];
-    byLength.set(bits, (byLength.get(bits) ?? new Set<string>()).add(prefixOf(base, bits)));
-  }
-  const known = new WeakMap<Address, boolean>();
-  return (address) => {
-    const { parsed } = address;
-    if (!known.has(address)) {
-      known.set(
-        address,
-        [...networks[parsed.kind()]].some(([bits, prefixes]) => prefixes.has(prefixOf(parsed, bits))),
-      );
-    }
-    return known.get(address) as boolean;
-  };
+  const ranges = texts.flatMap((text) => readRanges('range', text));
+  const prefixes = new Set(ranges.map(([base, bits]) => prefixOf(base.toByteArray(), bits)));
+  const lengthsOf = (kind: string): number[] => [
+    ...new Set(ranges.filter(([base]) => base.kind() === kind).map(([, bits]) => bits)),
+  ];
+  const [ipv4Lengths, ipv6Lengths] = [lengthsOf('ipv4'), lengthsOf('ipv6')];
+  return ({ bytes }) =>
+    (bytes.length === 4 ? ipv4Lengths : ipv6Lengths).some((bits) => prefixes.has(prefixOf(bytes, bits)));
 }
 
-function prefixOf(address: Parsed, bits: number): string {
-  const bytes = address.toByteArray().map((byte, i) => byte & ~(0xff >>> Math.min(8, Math.max(0, bits - 8 * i))));
-  return String.fromCharCode(...bytes);
+/** A value that is the same for two addresses just if they are of one kind and share their first `bits`. */
+function prefixOf(bytes: readonly number[], bits: number): number | string {
+  if (bytes.length === 4) return Math.floor(bytes.reduce((sum, byte) => sum * 256 + byte, 1) / 2 ** (32 - bits));
+  return String.fromCharCode(
+    bits,
+    ...bytes.map((byte, i) => byte & ~(0xff >>> Math.min(8, Math.max(0, bits - 8 * i)))),
+  );
 }

@@ -50,7 +50,7 @@ export class AddressReader {
     return peer !== undefined && this.isProxy(peer);
   }
 
-  private parse(text: string | undefined): Address | undefined {
+  parse(text: string | undefined): Address | undefined {
     return text === undefined ? undefined : this.parseText(text);
   }
 

@@ -38,7 +38,7 @@ export class KeyReader {
   readonly listed: boolean;
   /** Whether a stranger can make up any number of keys. */
   readonly inventable: boolean;
-  private readonly parts: readonly KeyPart[];
+  readonly parts: readonly KeyPart[];
   private readonly matcher: Matcher;
 
   constructor(texts: readonly string[], matcher: Matcher) {

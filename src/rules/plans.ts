@@ -65,6 +65,15 @@ export class Plans {
     return tier.byCaller.get(caller) as Plan;
   }
 
+  /** Every plan that a caller may have been counted on, with its tier. Of a function's, those returned so far. */
+  all(caller: Caller | undefined): [tier: string | undefined, plan: Plan][] {
+    const tiers = this.tiers.size > 0 ? [...this.tiers.keys()] : [undefined];
+    return [
+      ...tiers.map((tier): [string | undefined, Plan] => [tier, this.of(tier, caller)]),
+      ...[...this.byJson.values()].map((plan): [undefined, Plan] => [undefined, plan]),
+    ];
+  }
+
   /** The plan that a `limits` function returned. */
   computed(limits: unknown): Plan {
     const json = JSON.stringify(limits);

@@ -20,6 +20,7 @@ import { Gatekeeper } from './gatekeeper.js';
 import { Gates } from './gates.js';
 import { TokenVerifier } from './jwt.js';
 import { MatchIndex } from './match-index.js';
+import { Outcomes } from './outcomes.js';
 import type { RequestView } from './request.js';
 import { type Demand, Rule, type RuleItem } from './rule.js';
 import type { GateConfig } from './schema/gate.js';
@@ -36,8 +37,9 @@ const MISSING_KEY = errorResponse(401, 'unauthorized', 'This request needs a val
 
 /** A policy in force: request in, verdict out. */
 export class RuleSet implements Directory {
-  /** These two are the same through reloads. */
+  /** These three are the same through reloads. */
   readonly events: Emitter<RuleEvents>;
+  readonly outcomes: Outcomes;
   readonly engine: Engine;
   readonly addresses: AddressReader;
   readonly callers: Callers;
@@ -55,6 +57,7 @@ export class RuleSet implements Directory {
   constructor(policy: PolicyConfig, clock: Clock | undefined, warn: (message: string) => void, previous?: RuleSet) {
     const { store = memoryStore(), callers = {} } = policy;
     this.events = previous?.events ?? new Emitter('decision');
+    this.outcomes = previous?.outcomes ?? new Outcomes();
     this.engine = previous?.engine ?? new Engine(store, clock, DEFAULT_MAX_WAITING);
     this.rules = policy.rules.map(
       (rule) => new Rule(rule, rule.name === undefined ? unnamedPath(store) : ['rule', rule.name], this.engine),
@@ -84,12 +87,18 @@ export class RuleSet implements Directory {
    * with nothing charged, if a user's function does or if the client leaves while held.
    */
   judge(visit: Visit, gatekeeper: Gatekeeper | undefined = this.gatekeeper): Eventually<Verdict> {
-    if (gatekeeper === undefined) return this.count(visit);
-    return andThen(this.count(visit), (verdict) =>
-      verdict.refusal === undefined && (this.gatesAll || visit.gateRules.length > 0)
-        ? gatekeeper.admit(visit, verdict)
-        : verdict,
-    );
+    const { outcomes } = this;
+    if (gatekeeper === undefined && !outcomes.heard) return this.count(visit);
+    return andThen(this.count(visit), (counted) => {
+      if (counted.refusal !== undefined) return counted;
+      const gated = gatekeeper !== undefined && (this.gatesAll || visit.gateRules.length > 0);
+      const final = gated ? gatekeeper.admit(visit, counted) : counted;
+      if (!outcomes.heard) return final;
+      return andThen(final, (verdict) => {
+        outcomes.passed(counted.charges, verdict.refusal === undefined ? 'allowed' : 'shed');
+        return verdict;
+      });
+    });
   }
 
   /** Turns away the requests that are being held. */
@@ -98,8 +107,13 @@ export class RuleSet implements Directory {
     this.gates.close();
   }
 
-  private count(visit: Visit): Eventually<Verdict> {
-    const rules = this.index.matching(visit);
+  matching(visit: Visit): readonly Rule[] {
+    return this.index.matching(visit);
+  }
+
+  /** `judge` by the limits alone, and by `only` the rules of these names if any are given. */
+  count(visit: Visit, only?: ReadonlySet<string>): Eventually<Verdict> {
+    const rules = only === undefined ? this.matching(visit) : this.matching(visit).filter(({ name }) => only.has(name));
     if (rules.length === 0) return UNCOUNTED;
     const token = this.tokens && rules.some(({ needsClaims }) => needsClaims) ? visit.bearerToken : undefined;
     if (token === undefined) return this.gather(visit, rules, []);
@@ -119,7 +133,8 @@ export class RuleSet implements Directory {
     return this.enforce(visit, rules, demands);
   }
 
-  private enforce(visit: Visit, rules: readonly Rule[], demands: readonly Demand[]): Eventually<Verdict> {
+  /** Charges what each rule demands: all or none, but for the dry runs. */
+  enforce(visit: Visit, rules: readonly Rule[], demands: readonly Demand[]): Eventually<Verdict> {
     let items: readonly RuleItem[] | undefined;
     const trials: (readonly RuleItem[])[] = [];
     for (let index = 0; index < demands.length; index++) {
@@ -127,6 +142,7 @@ export class RuleSet implements Directory {
       if (rules[index]?.config.dryRun) {
         if (demand?.length) trials.push(demand);
       } else if (demand === undefined) {
+        if (this.outcomes.heard) this.outcomes.lackedKey(rules[index] as Rule, visit.address?.key ?? 'global');
         return this.verdict(visit, MISSING_KEY, ['WWW-Authenticate', 'Bearer'], undefined, []);
       } else if (demand.length > 0) {
         items = items?.concat(demand) ?? demand;
@@ -167,7 +183,15 @@ export class RuleSet implements Directory {
     const headers = listHeaders(decision, this.styles, allowance, this.engine.clock.wallNow());
     const refusal = decision.allowed ? undefined : refusalFor(decision.reason as DenialReason, decision.retryAfterMs);
     this.announce(result, false);
-    return this.verdict(visit, refusal, headers, describeCharges(decision, rule.name, charges, this.engine), charges);
+    if (refusal !== undefined && this.outcomes.heard) this.outcomes.refused(result);
+    return this.verdict(
+      visit,
+      refusal,
+      headers,
+      describeCharges(decision, rule.name, charges, this.engine),
+      charges,
+      result,
+    );
   }
 
   private verdict(
@@ -176,9 +200,10 @@ export class RuleSet implements Directory {
     headers: string[],
     info: RateLimitInfo | undefined,
     charges: readonly Charge[],
+    result?: Charge | Refusal,
   ): Verdict {
     addCorsHeaders(headers, visit.request.header('origin'), this.origins, refusal !== undefined);
-    return { refusal, headers, info, charges, begin: undefined, finish: finisherOf(charges) };
+    return { refusal, headers, info, charges, result, begin: undefined, finish: finisherOf(charges) };
   }
 
   private announce({ decision, item }: Charge | Refusal, dryRun: boolean): void {

@@ -38,13 +38,14 @@ export class Rule {
   /** 0 if it holds no request. */
   readonly maxWait: number;
   readonly needsClaims: boolean;
-  private readonly key: KeyReader | undefined;
+  /** Missing if a function gives the key. */
+  readonly key: KeyReader | undefined;
+  /** Missing if the rule has no limit. */
+  readonly plans: Plans | undefined;
   private readonly functions: readonly (keyof Computed)[];
   private readonly exemptNames: ReadonlySet<string>;
   private readonly isExemptAddress: ((address: Address) => boolean) | undefined;
   private readonly speaksToGate: boolean;
-  /** Missing if the rule has no limit. */
-  private readonly plans: Plans | undefined;
 
   constructor(config: RuleConfig, path: readonly string[], engine: Engine) {
     const { key = ['ip'], exempt = [], maxWait = 0 } = config;
@@ -79,7 +80,7 @@ export class Rule {
     return this.plans === undefined || this.exempts(visit) ? [] : this.computeDemand(visit);
   }
 
-  private exempts(visit: Visit): boolean {
+  exempts(visit: Pick<Visit, 'caller' | 'address'>): boolean {
     if (this.exemptNames.size > 0 && this.exemptNames.has(visit.caller?.name ?? '')) return true;
     return this.isExemptAddress !== undefined && visit.address !== undefined && this.isExemptAddress(visit.address);
   }

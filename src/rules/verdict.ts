@@ -4,6 +4,7 @@ import { type Charge, isSlot } from '../limiter/charge.js';
 import type { Decision } from '../limiter/decision.js';
 import type { Engine } from '../limiter/engine.js';
 import { readCosts } from '../limiter/limit-set.js';
+import type { Refusal } from '../limiter/waiting/queues.js';
 import type { HttpRefusal } from '../signals/refusal.js';
 import type { StoreAnswer } from '../stores/store.js';
 import type { RuleItem } from './rule.js';
@@ -30,6 +31,8 @@ export interface Verdict {
   readonly info: RateLimitInfo | undefined;
   /** What the request has been charged. */
   readonly charges: readonly Charge[];
+  /** What the enforced rules came to, whether or not they allowed it. */
+  readonly result: Charge | Refusal | undefined;
   /** If present, to be called when the response's head is written. */
   readonly begin: ((status: number) => void) | undefined;
   /** If present, to be called when the response has ended, or with no status if the client left before one. */
@@ -41,6 +44,7 @@ export const UNCOUNTED: Verdict = {
   headers: [],
   info: undefined,
   charges: [],
+  result: undefined,
   begin: undefined,
   finish: undefined,
 };
@@ -98,7 +102,7 @@ function awaitsResponse({ items }: Charge): boolean {
   return items.some((item) => isSlot(item) || (item as RuleItem).chargeOn !== undefined);
 }
 
-function isCharged({ chargeOn }: RuleItem, status: number | undefined): boolean {
+export function isCharged({ chargeOn }: Pick<RuleItem, 'chargeOn'>, status: number | undefined): boolean {
   if (chargeOn === undefined || status === undefined) return true;
   return chargeOn.includes(`${status}`) || chargeOn.includes(`${Math.floor(status / 100)}xx`);
 }

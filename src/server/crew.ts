@@ -32,15 +32,21 @@ export class Solo implements Crew {
     const { station } = this;
     const { policy, rules } = station.edition;
     const { log } = station.surroundings;
-    rules.events.on('decision', ({ dryRun, allowed, rule, key, reason }) => {
-      if (dryRun && !allowed) log.warn(`dry-run ${rule}`, 'A dry-run rule would have refused', { rule, key, reason });
+    rules.outcomes.on('ruling', ({ outcome, rule, key, reason }) => {
+      if (outcome !== 'would-refuse') return;
+      log.warn(`dry-run ${rule}`, 'A dry-run rule would have refused', { rule, key, reason });
     });
     if (policy.admin !== undefined) {
       this.probe = (await import('./admin/probe.js')).openProbe(station.edition, station.surroundings);
     }
     const urls = {};
     // In turn, because workers that ask for any free port get the same ones only if they ask in the same order.
-    for (const name of frontsIn(policy)) Object.assign(urls, await station.open(await FRONTS[name]()));
+    for (const name of frontsIn(policy)) {
+      const listening = station.open(await FRONTS[name]());
+      // The front has just made its gates.
+      this.probe?.follow(station.edition);
+      Object.assign(urls, await listening);
+    }
     return urls;
   }
 

@@ -97,9 +97,17 @@ export interface StoreEvents {
   recovered: { downMs: number };
 }
 
+export interface StoreStats {
+  /** Whether decisions are being made without it at this moment. */
+  degraded: boolean;
+  /** How often that has begun. */
+  outages: number;
+}
+
 /** A store that other processes count in too. */
 export interface SharedStore extends Store, Listenable<StoreEvents> {
   readonly shared: true;
+  stats(): StoreStats;
 }
 
 export function isShared(store: Store): store is SharedStore {

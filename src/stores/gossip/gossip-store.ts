@@ -27,6 +27,7 @@ export class GossipStore implements SharedStore, InProcessStore, NetworkListener
   readonly inProcess = true;
   private readonly health = new Health('Gossip is not working, so each instance counts by itself');
   readonly on: SharedStore['on'] = this.health.on;
+  readonly stats: SharedStore['stats'] = this.health.stats;
   private readonly local: InProcessStore;
   private readonly tallies: Tallies;
   private readonly network: Network;

@@ -29,6 +29,7 @@ interface Book {
 export class LeaseStore implements SharedStore {
   readonly shared = true;
   readonly on: SharedStore['on'];
+  readonly stats: SharedStore['stats'];
   private readonly inner: SharedStore & { readonly instances: number };
   private readonly books = new Map<string, Book>();
   private readonly strictLimits = new WeakMap<Limit, Limit>();
@@ -48,6 +49,7 @@ export class LeaseStore implements SharedStore {
   constructor(inner: LeaseStore['inner']) {
     this.inner = inner;
     this.on = inner.on;
+    this.stats = inner.stats;
   }
 
   adopt(limit: Limit): void {

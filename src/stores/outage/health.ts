@@ -5,6 +5,8 @@ import type { SharedStore, StoreEvents } from '../store.js';
 export class Health {
   private readonly events = new Emitter<StoreEvents>('degraded', 'recovered');
   readonly on: SharedStore['on'] = (name, listener) => this.events.on(name, listener);
+  readonly stats: SharedStore['stats'] = () => ({ degraded: this.downSince !== undefined, outages: this.outages });
+  private outages = 0;
   private readonly consequence: string;
   private downSince: number | undefined = undefined;
 
@@ -15,6 +17,7 @@ export class Health {
   degrade(error: Error): void {
     if (this.downSince !== undefined) return;
     this.downSince = performance.now();
+    this.outages++;
     if (this.events.heard) this.events.emit('degraded', { error });
     else console.warn(`headgate: ${this.consequence}: ${error.message}`);
   }

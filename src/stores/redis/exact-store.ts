@@ -22,6 +22,7 @@ export class ExactStore implements SharedStore, Fleet {
   readonly standIn = new StandIn(() => this.instances);
   private readonly health = new Health('Redis cannot be used, so limits follow onStoreFailure');
   readonly on: SharedStore['on'] = this.health.on;
+  readonly stats: SharedStore['stats'] = this.health.stats;
   private readonly connection: Connection;
   private readonly settings: RedisSettings;
   private readonly partitions: readonly Partition[];
