@@ -1,10 +1,12 @@
 import { formatDuration, readDuration } from '../base/duration.js';
-import { type LimitSettings, readLimit } from '../limiter/limit-options.js';
+import { readLimit } from '../limiter/limit-options.js';
 import { readKeyPart } from '../rules/keys.js';
 import { type LimitConfig, type LimitsConfig, limitOptionsOf } from '../rules/schema/limit.js';
 import type { Match } from '../rules/schema/match.js';
 import { isForGateAlone, type RuleConfig } from '../rules/schema/rule.js';
 import { describeGate, describeStanding } from './describe-gate.js';
+import { describeGateway } from './describe-gateway.js';
+import { describeLimit, indent, number } from './describe-words.js';
 import type { PolicyFile } from './schema.js';
 import { kindOf, type StoreConfig } from './store-schema.js';
 
@@ -26,13 +28,10 @@ export function describePolicy(policy: PolicyFile): string {
     ...(Object.keys(callers).length > 0 ? [`Known callers: ${number(Object.keys(callers).length)}.`] : []),
     ...describeGate(policy.gate),
   ];
-  const routes = gateway?.routes.flatMap((route) =>
-    [`Sends ${describeMatch(route)} to ${route.upstream}.`, ...describeGate(route.gate).map(indent)].map(indent),
-  );
   return [
     general,
     ...rules.map((rule) => describeRule(rule, kindOf(policy.store) === 'Redis')),
-    ...(routes ? [[`Gateway on ${gateway?.listen}`, ...routes]] : []),
+    ...(gateway ? [describeGateway(gateway, policy.gate !== undefined, describeMatch)] : []),
   ]
     .map((lines) => lines.join('\n'))
     .join('\n\n');
@@ -92,36 +91,6 @@ function describeCharging({ cost = 1, chargeOn }: LimitConfig): string[] {
   ];
 }
 
-function describeLimit(settings: LimitSettings): string {
-  const ban = settings.ban > 0 ? ` Running out bans the key for ${formatDuration(settings.ban)}.` : '';
-  return describeAmount(settings) + ban;
-}
-
-function describeAmount({ algorithm, limit, per, burst, queue, period, timeZone, anchor }: LimitSettings): string {
-  if (limit === 0) return 'Everything is refused.';
-  if (limit === Infinity) return 'Counted, and never refused.';
-  const span = formatDuration(per).replace(/^1 /, '');
-  const rate = `${number(limit)} per ${span}`;
-  switch (algorithm) {
-    case 'token-bucket':
-      return `${rate}, in bursts of up to ${number(burst)}. A full bucket passes ${number(burst + limit)} in its first ${span}.`;
-    case 'sliding-log':
-      return `At most ${number(limit)} in any ${span}.`;
-    case 'sliding-counter':
-      return `About ${number(limit)} in any ${span}, as estimated from two windows.`;
-    case 'fixed-window':
-      return `${rate}, in fixed windows. Up to ${number(2 * limit)} can pass across a boundary.`;
-    case 'leaky-bucket':
-      return `${rate}, evenly spaced, with ${queue === 0 ? 'none' : `up to ${number(queue)}`} held back.`;
-    case 'quota': {
-      const cycle = anchor === undefined ? '' : `, counted from ${new Date(anchor).toISOString().slice(0, 10)}`;
-      return `${number(limit)} per calendar ${period} (${timeZone})${cycle}.`;
-    }
-    case 'concurrent':
-      return `At most ${number(limit)} at a time.`;
-  }
-}
-
 function describeKey(key: readonly string[]): string {
   const words = key.map((text) => {
     const { source, name } = readKeyPart('key', text);
@@ -129,7 +98,7 @@ function describeKey(key: readonly string[]): string {
       ip: 'by client address',
       global: 'all together',
       caller: 'by caller',
-      certificate: 'client certificate',
+      certificate: 'by client certificate',
       header: `by the header ${name}`,
       query: `by the query parameter ${name}`,
       param: `by the path parameter ${name}`,
@@ -150,12 +119,4 @@ function describeMatch({ path, method, host, header = {}, except = [] }: Match):
     method ? `${method.join(' and ')} requests` : words.length > except.length ? 'requests' : 'all requests',
     ...words,
   ].join(' ');
-}
-
-function number(value: number): string {
-  return value.toLocaleString('en', { maximumFractionDigits: 9 });
-}
-
-function indent(line: string): string {
-  return `  ${line}`;
 }

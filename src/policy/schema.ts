@@ -2,7 +2,8 @@ import type { z } from 'zod';
 import { crossChecked, discreetFix, mapping, text } from '../rules/schema/fields.js';
 import { checkPolicy, policyFields } from '../rules/schema/policy.js';
 import { admin } from './admin-schema.js';
-import { gateway } from './gateway-schema.js';
+import { checkGateway, gateway } from './gateway-schema.js';
+import { readGatewayFiles } from './gateway-tls.js';
 import type { NamedFiles } from './named-files.js';
 import { checkLimitsFit, readStoreFiles, store } from './store-schema.js';
 
@@ -20,6 +21,7 @@ export const policyFile = crossChecked(
   (policy, complain) => {
     checkPolicy(policy, complain);
     checkLimitsFit(policy, complain);
+    checkGateway(policy, complain);
   },
 );
 
@@ -28,4 +30,5 @@ export type PolicyFile = z.output<typeof policyFile>;
 /** Puts what the policy's files hold in the place of their paths. The policy must stay plain data. */
 export async function readNamedFiles(policy: PolicyFile, files: NamedFiles): Promise<void> {
   await readStoreFiles(policy.store, files);
+  await readGatewayFiles(policy.gateway, files);
 }
