@@ -2,7 +2,7 @@
 import { findProgram, install, installers, PROGRAMS } from './programs.js';
 
 for (const [name, { suites }] of Object.entries(PROGRAMS)) {
-  if (findProgram(name) !== undefined || install(name)) continue;
+  if (suites === undefined || findProgram(name) !== undefined || install(name)) continue;
   const lines = installers(name).map((commands) => commands.map((words) => words.join(' ')).join(' && '));
   console.warn(
     `${name} is missing, so these suites are left out: ${suites}. To install it, run:\n  ${lines.join('\nor\n  ')}`,

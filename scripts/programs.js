@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 
 const LOCAL = fileURLToPath(new URL('../.servers', import.meta.url));
 
-/** `apt` is Debian's package, and `conda` conda-forge's. */
+/** `apt` is Debian's package, and `conda` conda-forge's. One with no `suites` is only for a benchmark. */
 export const PROGRAMS = {
   'redis-server': { apt: 'redis-server', conda: 'redis-server', suites: 'Redis, Sentinel, Cluster, leases and Lua' },
   'valkey-server': { conda: 'valkey-server', suites: 'Valkey' },
@@ -23,6 +23,8 @@ export const PROGRAMS = {
   moto_server: { conda: 'moto', suites: 'SQS' },
   prometheus: { conda: 'prometheus', suites: 'the alert rules and Grafana queries' },
   chromium: { apt: 'chromium', suites: 'the dashboard' },
+  wrk: { apt: 'wrk' },
+  h2load: { apt: 'nghttp2-client' },
 };
 
 export function findProgram(name) {

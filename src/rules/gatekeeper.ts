@@ -60,7 +60,12 @@ function refund({ charges }: Verdict): void {
 /** A permit ignores all but the first call that ends it. */
 function holding(permit: Permit, verdict: Verdict): Verdict {
   return {
-    ...verdict,
+    refusal: undefined,
+    headers: verdict.headers,
+    info: verdict.info,
+    charges: verdict.charges,
+    result: verdict.result,
+    permit,
     begin(status) {
       const outcome = outcomeOf(status);
       if (outcome === 'success') permit.responded();

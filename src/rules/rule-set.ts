@@ -203,7 +203,16 @@ export class RuleSet implements Directory {
     result?: Charge | Refusal,
   ): Verdict {
     addCorsHeaders(headers, visit.request.header('origin'), this.origins, refusal !== undefined);
-    return { refusal, headers, info, charges, result, begin: undefined, finish: finisherOf(charges) };
+    return {
+      refusal,
+      headers,
+      info,
+      charges,
+      result,
+      permit: undefined,
+      begin: undefined,
+      finish: finisherOf(charges),
+    };
   }
 
   private announce({ decision, item }: Charge | Refusal, dryRun: boolean): void {

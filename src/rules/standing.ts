@@ -14,8 +14,9 @@ export interface Standing {
 
 /** Each part is the word of the first rule that has one, or else comes from the request's entry in `callers`. */
 export function standingOf(visit: Visit): Eventually<Standing> {
-  const rules = visit.gateRules.filter(({ config }) => hasStanding(config));
-  const listed = { priority: visit.caller?.priority, caller: visit.caller?.name };
+  const { caller, gateRules } = visit;
+  const listed = { priority: caller?.priority, caller: caller?.name };
+  const rules = gateRules.length === 0 ? gateRules : gateRules.filter(({ config }) => hasStanding(config));
   return rules.length === 0 ? listed : standingBy(rules, visit, listed);
 }
 

@@ -1,3 +1,4 @@
+import type { Permit } from '../backpressure/gate/index.js';
 import { inBackground } from '../base/eventually.js';
 import type { Costs } from '../limiter/api.js';
 import { type Charge, isSlot } from '../limiter/charge.js';
@@ -33,6 +34,8 @@ export interface Verdict {
   readonly charges: readonly Charge[];
   /** What the enforced rules came to, whether or not they allowed it. */
   readonly result: Charge | Refusal | undefined;
+  /** Its place in a gate, if it passed one. */
+  readonly permit: Permit | undefined;
   /** If present, to be called when the response's head is written. */
   readonly begin: ((status: number) => void) | undefined;
   /** If present, to be called when the response has ended, or with no status if the client left before one. */
@@ -45,6 +48,7 @@ export const UNCOUNTED: Verdict = {
   info: undefined,
   charges: [],
   result: undefined,
+  permit: undefined,
   begin: undefined,
   finish: undefined,
 };
