@@ -16,6 +16,6 @@ export function memoized<Value>(compute: (text: string) => Value): (text: string
 }
 
 /** A copy, because a slice would keep alive the whole text that it was cut from. */
-function detached(text: string): string {
+export function detached(text: string): string {
   return [text.slice(0, 1), text.slice(1)].join('');
 }

@@ -1,44 +1,79 @@
 import { invalid, OptionError } from '../base/errors.js';
 import { readListen } from '../base/listen.js';
-import { type GatewayConfig, readUpstream } from '../policy/gateway-schema.js';
+import { readUpstream } from '../policy/gateway-schema.js';
 import { PolicyError } from '../policy/policy-error.js';
-import { readPolicyFile } from '../policy/read.js';
 import { type PolicyFile, policyFile } from '../policy/schema.js';
+import { kindOf } from '../policy/store-schema.js';
+import { FRONTS, frontsIn } from '../server/fronts.js';
 import { createLog } from '../server/log.js';
+import { PolicySource } from '../server/policy-source.js';
 import { serve } from '../server/serve.js';
 import { stopRequested } from './signals.js';
+
+const MAX_WORKERS = 256;
 
 interface ServeOptions {
   upstream?: string;
   limit?: string;
   listen?: string;
+  workers: string;
+  /** False with `--no-state`. */
+  state?: string | false;
 }
 
 export async function serveCommand(file: string | undefined, options: ServeOptions): Promise<void> {
-  const { upstream, limit, listen } = options;
+  const { upstream, limit, listen, state } = options;
+  const workers = readWorkers(options.workers);
   if (listen !== undefined) readListen('--listen', listen);
-  let policy: PolicyFile;
-  if (file !== undefined && upstream === undefined && limit === undefined) policy = await readPolicyFile(file);
-  else if (file === undefined && upstream !== undefined && limit !== undefined)
-    policy = policyFromFlags(upstream, limit);
-  else throw new OptionError('give either a policy file, or both --upstream URL and --limit 100/1m');
-  if (policy.gateway === undefined)
-    throw PolicyError.about(file as string, 'There is nothing to serve: add a gateway section');
+  if (file === undefined ? upstream === undefined || limit === undefined : (upstream ?? limit) !== undefined) {
+    throw new OptionError('give either a policy file, or both --upstream URL and --limit 100/1m');
+  }
+  const source = file === undefined ? undefined : new PolicySource(file);
+  const policy = listeningOn(listen, (await source?.read()) ?? policyFromFlags(upstream as string, limit as string));
+  if (frontsIn(policy).length === 0) {
+    throw PolicyError.about(
+      file as string,
+      `There is nothing to serve: add a section such as ${Object.keys(FRONTS).join(', ')}`,
+    );
+  }
+  if (typeof state === 'string' && kindOf(policy.store) !== 'embedded') {
+    throw new OptionError('--state is for the embedded store, and this policy names another');
+  }
 
-  const gateway: GatewayConfig = { ...policy.gateway, listen: listen ?? policy.gateway.listen };
   const log = createLog();
   const stop = stopRequested();
-  const service = await serve({ ...policy, gateway }, log);
+  const stateFile = state === false ? undefined : (state ?? `${file ?? 'headgate'}.state`);
+  const starting = serve(policy, log, undefined, { workers, stateFile });
+  const reload = async (): Promise<void> => {
+    const service = await starting.catch(() => undefined);
+    if (source !== undefined) await service?.reload(async () => listeningOn(listen, await source.reread()));
+  };
+  process.on('SIGHUP', reload);
+  const service = await starting;
+  const stopWatching = source?.watch(reload);
   await stop;
+  stopWatching?.();
   log.info('Stopping');
   await service.close();
 }
 
+function readWorkers(text: string): number {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= MAX_WORKERS) return Number(text);
+  throw invalid('--workers', text, `use a whole number from 1 to ${MAX_WORKERS}`);
+}
+
+function listeningOn(listen: string | undefined, policy: PolicyFile): PolicyFile {
+  if (listen === undefined) return policy;
+  if (policy.gateway === undefined) throw new OptionError('--listen is for a gateway, and this policy has none');
+  return { ...policy, gateway: { ...policy.gateway, listen } };
+}
+
 function policyFromFlags(upstream: string, rate: string): PolicyFile {
   const [limit, per, ...rest] = rate.split('/');
+  readUpstream('--upstream', upstream);
   const { data } = policyFile.safeParse({
     rules: [{ name: 'default', limit, per }],
-    gateway: { routes: [{ upstream: readUpstream('--upstream', upstream) }] },
+    gateway: { routes: [{ upstream }] },
   });
   if (data === undefined || rest.length > 0)
     throw invalid('--limit', rate, 'use AMOUNT/DURATION, such as 100/1m or 5/s');

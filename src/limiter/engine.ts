@@ -81,7 +81,7 @@ export class Engine implements Books {
     return charge;
   }
 
-  private run(asked: Operation): Eventually<StoreAnswer[]> {
+  run(asked: Operation): Eventually<StoreAnswer[]> {
     for (const { limit } of asked.items) {
       if (limit.algorithm === 'quota') updateCalendar(limit as NamedLimit, this.clock);
       if (limit.fallback !== undefined) updateCalendar(limit.fallback as NamedLimit, this.clock);

@@ -10,8 +10,8 @@ export interface Crew {
   readonly ready: boolean;
   /** Resolves to the listeners' URLs by name. */
   start(): Promise<Record<string, string>>;
-  /** Rejects with nothing changed, or resolves to the function that puts the policy in force. */
-  prepare(policy: PolicyFile): Promise<() => Promise<void>>;
+  /** Puts a policy in force. If it rejects, as when `beforeSwitch` does, nothing has changed. */
+  enact(policy: PolicyFile, beforeSwitch: () => Promise<void>): Promise<void>;
   samples(): Promise<Map<number, Sample>>;
   /** Lets requests in flight end. */
   stop(): Promise<void>;
@@ -50,9 +50,15 @@ export class Solo implements Crew {
     return urls;
   }
 
-  async prepare(policy: PolicyFile): Promise<() => Promise<void>> {
+  async enact(policy: PolicyFile, beforeSwitch: () => Promise<void>): Promise<void> {
+    const switchOver = this.prepare(policy);
+    await beforeSwitch();
+    switchOver();
+  }
+
+  prepare(policy: PolicyFile): () => void {
     const switchOver = this.station.prepare(policy);
-    return async () => {
+    return () => {
       switchOver();
       this.probe?.follow(this.station.edition);
     };

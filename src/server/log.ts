@@ -1,4 +1,5 @@
 import { pino } from 'pino';
+import { isShared, type Store } from '../stores/store.js';
 
 export interface Log {
   info(message: string, fields?: object): void;
@@ -9,10 +10,10 @@ export interface Log {
 
 const QUIET_MS = 10_000;
 
-/** JSON lines on standard output. */
-export function createLog(): Log {
+/** JSON lines on standard output, each with the fields of `base`. */
+export function createLog(base: object | null = null): Log {
   const logger = pino({
-    base: null,
+    base,
     formatters: { level: (level) => ({ level }) },
     timestamp: pino.stdTimeFunctions.isoTime,
   });
@@ -31,4 +32,10 @@ export function createLog(): Log {
       topics.set(topic, { until: now + QUIET_MS, suppressed: 0 });
     },
   };
+}
+
+export function reportHealth(store: Store, log: Log): void {
+  if (!isShared(store)) return;
+  store.on('degraded', ({ error }) => log.warn('store', 'The shared store is away', { error: error.message }));
+  store.on('recovered', ({ downMs }) => log.info('The shared store is back', { downMs }));
 }

@@ -1,21 +1,39 @@
 import type { Clock } from '../base/clock.js';
+import { oneAtATime } from '../base/one-at-a-time.js';
 import { openStore } from '../policy/build.js';
 import type { PolicyFile } from '../policy/schema.js';
-import { isShared, type SharedStore, type Store } from '../stores/store.js';
+import { MemoryStore } from '../stores/memory/memory-store.js';
+import type { Store } from '../stores/store.js';
 import { type Crew, Solo } from './crew.js';
 import type { Fleet } from './fleet.js';
-import type { Front, Surroundings } from './front.js';
-import type { Log } from './log.js';
+import type { Front } from './front.js';
+import { type Log, reportHealth } from './log.js';
 import { checkReloadable } from './reloadable.js';
+import { LastingStore } from './state/lasting-store.js';
 import { Station } from './station.js';
+import { Workers } from './workers/workers.js';
+
+export interface ServeSettings {
+  /** Default 1, which is this process. */
+  readonly workers?: number | undefined;
+  /** Where the embedded store keeps quotas and bans. Default: nowhere. */
+  readonly stateFile?: string | undefined;
+}
 
 /** Runs the listeners that a policy names. */
-export async function serve(policy: PolicyFile, log: Log, clock?: Clock): Promise<Service> {
-  const store = await openStore(policy.store);
-  if (isShared(store)) reportHealth(store, log);
-  const surroundings = { store, log, clock };
-  const station = new Station(policy, surroundings);
-  const service = new Service(station, new Solo(station));
+export async function serve(
+  policy: PolicyFile,
+  log: Log,
+  clock?: Clock,
+  settings: ServeSettings = {},
+): Promise<Service> {
+  const { workers = 1, stateFile } = settings;
+  const opened = await openStore(policy.store);
+  const store =
+    opened instanceof MemoryStore && stateFile !== undefined ? new LastingStore(opened, stateFile, log, clock) : opened;
+  reportHealth(store, log);
+  const station = new Station(policy, { store, log, clock });
+  const service = new Service(station, workers === 1 ? new Solo(station) : new Workers(station, workers));
   await service.start().catch(async (error) => {
     await service.close();
     throw error;
@@ -35,7 +53,7 @@ export class Service implements Fleet {
   private readonly store: Store;
   private admin: Front | undefined = undefined;
   private serving = false;
-  private reloading: Promise<void> = Promise.resolve();
+  private readonly inTurn = oneAtATime();
 
   constructor(station: Station, crew: Crew) {
     this.station = station;
@@ -63,11 +81,14 @@ export class Service implements Fleet {
 
   async start(): Promise<void> {
     const { edition, surroundings } = this.station;
+    await this.openState();
     if (edition.policy.admin !== undefined) {
       this.admin = (await import('./admin/admin.js')).openAdmin(edition, surroundings, this);
     }
     const adminUrls = await this.admin?.listen();
     Object.assign(this.urls, await this.crew.start(), adminUrls);
+    // Some fronts bring limits of their own.
+    await this.openState();
     this.serving = true;
     for (const [listener, url] of Object.entries(this.urls)) {
       this.log.info(`${listener.replace(/^./, (first) => first.toUpperCase())} listening on ${url}`, { listener, url });
@@ -76,13 +97,10 @@ export class Service implements Fleet {
 
   /** Puts in force what `load` gives. If anything fails, the old policy stays, and `reloadError` says why. */
   reload(load: () => Promise<PolicyFile>): Promise<void> {
-    this.reloading = this.reloading
-      .then(async () => this.enact(await load()))
-      .catch(({ message }: Error) => {
-        this.reloadError = { at: Date.now(), message };
-        this.log.error('The policy was not reloaded, and the old one stays in force', { error: message });
-      });
-    return this.reloading;
+    return this.inTurn(async () => this.enact(await load())).catch(({ message }: Error) => {
+      this.reloadError = { at: Date.now(), message };
+      this.log.error('The policy was not reloaded, and the old one stays in force', { error: message });
+    });
   }
 
   /** Turns away held requests, and lets those in flight end. */
@@ -93,19 +111,18 @@ export class Service implements Fleet {
     await this.store.close();
   };
 
+  /** Rejects if the limits so far need a state file that cannot be used. */
+  private async openState(): Promise<void> {
+    if (this.store instanceof LastingStore) await this.store.open();
+  }
+
   private async enact(policy: PolicyFile): Promise<void> {
     if (!this.serving) return;
     checkReloadable(this.station.edition.policy, policy);
-    const switchOver = await this.crew.prepare(policy);
-    await switchOver();
+    await this.crew.enact(policy, () => this.openState());
     this.admin?.prepare(this.station.edition)();
     this.loadedAt = Date.now();
     this.reloadError = undefined;
     this.log.info('The policy was reloaded');
   }
-}
-
-function reportHealth(store: SharedStore, log: Surroundings['log']): void {
-  store.on('degraded', ({ error }) => log.warn('store', 'The shared store is away', { error: error.message }));
-  store.on('recovered', ({ downMs }) => log.info('The shared store is back', { downMs }));
 }

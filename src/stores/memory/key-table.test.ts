@@ -37,7 +37,7 @@ it('agrees with a Map through growth, splits and sweeps', async () => {
     expect(Math.max(...sizes)).toBeLessThanOrEqual(MAX_KEYS);
   }
   await clock.advance('5s');
-  expect([table.size, table.shards().size]).toEqual([0, 1]);
+  expect([table.size, [...table.shards()].length]).toEqual([0, 1]);
 });
 
 it('keeps apart keys whose hashes are equal', () => {

@@ -82,8 +82,13 @@ export class KeyTable {
     if (shard.hasExpired && shard.size - live.length >= least) this.retain(shard, live);
   }
 
-  shards(): Set<Shard> {
-    return new Set(this.directory);
+  /** Each is current when it is reached, however the table has changed since the one before. */
+  *shards(): Generator<Shard> {
+    for (let prefix = 0; prefix < 1 << MAX_DEPTH; ) {
+      const shard = this.shardOf(prefix << 16);
+      yield shard;
+      prefix = (shard.prefix + 1) << (MAX_DEPTH - shard.depth);
+    }
   }
 
   clear(): void {

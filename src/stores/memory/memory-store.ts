@@ -15,8 +15,8 @@ import {
 import { Bans } from './bans.js';
 import { BoundCounters } from './bound-counters.js';
 import { Counters } from './counters.js';
-import type { KeyTable } from './key-table.js';
-import { checkSnapshot, createSnapshot, exportRows, importRows, type Snapshot } from './snapshot.js';
+import type { Snapshot } from './snapshot.js';
+import { banTableOf, Tables } from './tables.js';
 
 export interface MemoryStoreOptions {
   /**
@@ -33,24 +33,15 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
   return new MemoryStore(options);
 }
 
-/** A table under its name in a snapshot, with the clock that its times are on. */
-interface NamedTable {
-  readonly table: KeyTable;
-  readonly now: () => number;
-  /** Calendar time less that clock's. */
-  readonly skew: () => number;
-}
-
 export class MemoryStore implements InProcessStore {
   readonly shared: boolean = false;
   readonly inProcess = true;
+  /** For the state file, which saves them piece by piece. */
+  readonly tables = new Tables();
   private readonly maxKeys: number;
   private readonly instances: number;
   private readonly counters = new Map<string, Counters>();
   private readonly bans = new Map<string, Bans>();
-  private readonly tables = new Map<string, NamedTable>();
-  /** Imported tables wait here until a limiter brings their limit and its clock. */
-  private readonly imported = new Map<string, Snapshot['tables'][string]>();
 
   constructor(options: MemoryStoreOptions) {
     checkFields('memoryStore()', options, ['maxKeys', 'instances']);
@@ -60,9 +51,7 @@ export class MemoryStore implements InProcessStore {
 
   /** How many counters and bans it holds, with expired ones that have not been swept yet. */
   get size(): number {
-    let size = 0;
-    for (const { table } of this.tables.values()) size += table.size;
-    return size;
+    return this.tables.size;
   }
 
   run({ kind, items, slot, mayBan }: Operation, clock: Clock = systemClock): StoreAnswer[] {
@@ -93,27 +82,18 @@ export class MemoryStore implements InProcessStore {
 
   /** All usage and bans, as data for `JSON.stringify` and `import`. */
   export(): Snapshot {
-    const tables = Object.fromEntries(this.imported);
-    for (const [name, { table, now, skew }] of this.tables) {
-      if (table.size > 0) tables[name] = { skew: skew(), rows: exportRows(table, now()) };
-    }
-    return createSnapshot(tables);
+    return this.tables.export();
   }
 
   /** Takes in what `export` gave, over the same keys' state. A damaged snapshot throws, and changes nothing. */
   import(snapshot: Snapshot): void {
-    checkSnapshot(snapshot);
-    for (const [name, { skew, rows }] of Object.entries(snapshot.tables)) {
-      const earlier = this.imported.get(name)?.rows ?? [];
-      this.imported.set(name, { skew, rows: earlier.concat(rows) });
-      this.adoptImported(name);
-    }
+    this.tables.import(snapshot);
   }
 
   /** Forgets everything, and stops its timers. */
   async close(): Promise<void> {
     for (const counters of this.counters.values()) counters.clear();
-    this.imported.clear();
+    this.tables.forgetImported();
   }
 
   private load(item: Item, clock: Clock): Counters {
@@ -135,27 +115,12 @@ export class MemoryStore implements InProcessStore {
     if (bans === undefined) {
       bans = new Bans(clock);
       this.bans.set(limit.scope, bans);
-      this.addTable(`${limit.scope}:ban`, bans.table, clock, clock);
+      this.tables.add(banTableOf(limit), bans.table, clock, clock);
     }
     const counters = new Counters(limit, clock, bans, this.maxKeys);
     this.counters.set(limit.id, counters);
-    this.addTable(limit.id, counters.table, counters.clock, clock);
+    this.tables.add(limit.id, counters.table, counters.clock, clock);
     return counters;
-  }
-
-  private addTable(name: string, table: KeyTable, own: Pick<Clock, 'now'>, clock: Clock): void {
-    // In whole seconds, so that only a real step of the wall clock moves windows off their boundaries.
-    const skew = (): number => Math.round((clock.wallNow() - own.now()) / 1000) * 1000;
-    this.tables.set(name, { table, now: () => own.now(), skew });
-    this.adoptImported(name);
-  }
-
-  private adoptImported(name: string): void {
-    const imported = this.imported.get(name);
-    const target = this.tables.get(name);
-    if (imported === undefined || target === undefined) return;
-    importRows(target.table, imported.rows, imported.skew - target.skew());
-    this.imported.delete(name);
   }
 }
 

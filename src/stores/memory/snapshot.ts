@@ -2,6 +2,7 @@ import { invalid } from '../../base/errors.js';
 import { isRecord } from '../../base/options.js';
 import type { KeyTable } from './key-table.js';
 import { Ring } from './ring.js';
+import type { Shard } from './shard.js';
 
 const VERSION = 1;
 
@@ -20,38 +21,39 @@ export function createSnapshot(tables: Snapshot['tables']): Snapshot {
 }
 
 /** The rows that have not expired at `now`. */
-export function exportRows(table: KeyTable, now: number): Row[] {
-  const rows: Row[] = [];
-  const state = { time: 0, used: 0, extra: 0, expiresAt: 0 };
-  for (const shard of table.shards()) {
-    for (const at of shard.rows()) {
-      shard.read(at, state);
-      if (state.expiresAt <= now) continue;
-      const row: Row = [shard.keys[at] as string, state.time, state.used, state.extra, state.expiresAt];
-      const ring = shard.rings?.[at];
-      if (ring !== undefined) {
-        const entries = [ring.total];
-        for (let rank = 0; rank < ring.count(); rank++) entries.push(ring.timeAt(rank), ring.valueAt(rank));
-        row[5] = entries;
-      }
-      rows.push(row);
-    }
-  }
-  return rows;
+export function exportRows(shard: Shard, now: number): Row[] {
+  return Array.from(
+    shard.rows().filter((at) => shard.expiresAt(at) > now),
+    (at) => exportRow(shard, at),
+  );
 }
 
-/** Saves the rows with `shift` added to their times. */
-export function importRows(table: KeyTable, rows: readonly Row[], shift: number): void {
-  for (const [key, time, used, extra, expiresAt, entries] of rows) {
-    table.seek(key);
-    table.save(key, { time: time + shift, used, extra, expiresAt: expiresAt + shift });
-    if (entries === undefined) continue;
-    const ring = new Ring();
-    ring.total = entries[0] as number;
-    for (let at = 1; at < entries.length; at += 2)
-      ring.push((entries[at] as number) + shift, entries[at + 1] as number);
-    table.shard.setRing(table.row, ring);
-  }
+export function exportRow(shard: Shard, at: number): Row {
+  const state = { time: 0, used: 0, extra: 0, expiresAt: 0 };
+  shard.read(at, state);
+  const row: Row = [shard.keys[at] as string, state.time, state.used, state.extra, state.expiresAt];
+  const ring = shard.rings?.[at];
+  if (ring === undefined) return row;
+  const entries = [ring.total];
+  for (let rank = 0; rank < ring.count(); rank++) entries.push(ring.timeAt(rank), ring.valueAt(rank));
+  row[5] = entries;
+  return row;
+}
+
+export function shifted([key, time, used, extra, expiresAt, entries]: Row, shift: number): Row {
+  const row: Row = [key, time + shift, used, extra, expiresAt + shift];
+  if (entries !== undefined) row[5] = entries.map((value, at) => (at % 2 === 1 ? value + shift : value));
+  return row;
+}
+
+export function importRow(table: KeyTable, [key, time, used, extra, expiresAt, entries]: Row): void {
+  table.seek(key);
+  table.save(key, { time, used, extra, expiresAt });
+  if (entries === undefined) return;
+  const ring = new Ring();
+  ring.total = entries[0] as number;
+  for (let at = 1; at < entries.length; at += 2) ring.push(entries[at] as number, entries[at + 1] as number);
+  table.shard.setRing(table.row, ring);
 }
 
 /** Throws unless all of it is well formed. */

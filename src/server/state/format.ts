@@ -1,0 +1,48 @@
+// The state file is lines of text: a header, the parts of a full copy, a mark, and then the changes since. A part or a
+// change is a memory store's snapshot as JSON, after its CRC-32. A later row for a key replaces an earlier one.
+import { crc32 } from 'node:zlib';
+import type { Snapshot } from '../../stores/memory/snapshot.js';
+
+const NAME = 'headgate state';
+const VERSION = 1;
+
+export const HEADER = `${NAME} ${VERSION}\n`;
+export const END_OF_COPY = 'changes\n';
+
+export function encode(snapshot: Snapshot): string {
+  const json = JSON.stringify(snapshot);
+  return `${checksumOf(json)} ${json}\n`;
+}
+
+/** Throws on reaching damage. Only the last change may be cut short, since a crash can do that to no other line. */
+export function* decode(bytes: Buffer): Generator<Snapshot> {
+  const lines = wholeLines(bytes);
+  const header = lines.next().value;
+  if (header !== HEADER) {
+    const version = new RegExp(`^${NAME} (\\d+)\n$`).exec(header ?? '')?.[1];
+    throw new Error(
+      version ? `it has version ${version}, and this release reads ${VERSION}` : 'it is not a state file',
+    );
+  }
+  let number = 1;
+  let copyIsWhole = false;
+  for (const line of lines) {
+    number++;
+    const json = line.slice(9, -1);
+    if (line === END_OF_COPY) copyIsWhole = true;
+    else if (line.startsWith(`${checksumOf(json)} `)) yield JSON.parse(json);
+    else throw new Error(`line ${number} is damaged`);
+  }
+  if (!copyIsWhole) throw new Error('it is damaged: its end is missing');
+}
+
+function* wholeLines(bytes: Buffer): Generator<string, undefined> {
+  for (let start = 0, end = bytes.indexOf('\n'); end >= 0; end = bytes.indexOf('\n', start)) {
+    yield bytes.toString('utf8', start, end + 1);
+    start = end + 1;
+  }
+}
+
+function checksumOf(text: string): string {
+  return crc32(text).toString(16).padStart(8, '0');
+}

@@ -1,0 +1,74 @@
+import { randomUUID } from 'node:crypto';
+import { readFile, readlink, rm, stat, utimes, writeFile } from 'node:fs/promises';
+import { hostname } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** A holder that has given no sign of life for this long is taken for dead. */
+const SILENCE_MS = 4000;
+const LOOK_MS = 100;
+
+/**
+ * A claim on a file, which ends with its holder even after `kill -9`. Node has no `flock`. So the holder's process is
+ * looked up where that is possible, and from another host or container it is watched for its signs of life.
+ */
+export class Lock {
+  private readonly path: string;
+  private readonly claim: string;
+
+  private constructor(path: string, claim: string) {
+    this.path = path;
+    this.claim = claim;
+  }
+
+  static async take(file: string): Promise<Lock> {
+    const path = `${file}.lock`;
+    const place = `${hostname()}/${await readlink('/proc/self/ns/pid').catch(() => '')}`;
+    const claim = `${process.pid} ${place} ${randomUUID()}\n`;
+    for (;;) {
+      const other = await writeFile(path, claim, { flag: 'wx' }).catch((error) => {
+        if (error.code !== 'EEXIST') throw error;
+        return readFile(path, 'utf8');
+      });
+      if (other === undefined) return new Lock(path, claim);
+      const [pid, otherPlace = ''] = other.split(' ');
+      if (!(otherPlace === place && hasEnded(Number(pid))) && (await showsLife(path))) {
+        throw new Error(`it is in use by process ${pid} on ${otherPlace.split('/')[0]}`);
+      }
+      await rm(path, { force: true });
+    }
+  }
+
+  /** Gives a sign of life, which is due at least every second. Rejects if another process has taken over. */
+  async renew(): Promise<void> {
+    if (!(await this.isHeld())) throw new Error(`another process has taken or removed ${this.path}`);
+    await utimes(this.path, new Date(), new Date());
+  }
+
+  async release(): Promise<void> {
+    if (await this.isHeld()) await rm(this.path);
+  }
+
+  private async isHeld(): Promise<boolean> {
+    return (await readFile(this.path, 'utf8').catch(() => '')) === this.claim;
+  }
+}
+
+function hasEnded(pid: number): boolean {
+  try {
+    return !process.kill(pid, 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'ESRCH';
+  }
+}
+
+/** By watching, since the holder's clock may differ from ours. */
+async function showsLife(path: string): Promise<boolean> {
+  const touchedAt = async (): Promise<number | undefined> => (await stat(path).catch(() => undefined))?.mtimeMs;
+  const first = await touchedAt();
+  for (let waited = 0; waited < SILENCE_MS; waited += LOOK_MS) {
+    await sleep(LOOK_MS);
+    const latest = await touchedAt();
+    if (latest !== first) return latest !== undefined;
+  }
+  return false;
+}

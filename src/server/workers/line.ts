@@ -1,0 +1,63 @@
+import type { EventEmitter } from 'node:events';
+import type { Eventually } from '../../base/eventually.js';
+
+/** One end of the channel between the primary and a worker. */
+export interface Port extends EventEmitter {
+  send(message: Message, callback: (error: Error | null) => void): unknown;
+}
+
+type Message =
+  { id: number; method: string; input: unknown } | { id: number; method?: undefined; output?: unknown; error?: string };
+
+type Methods<Api> = { [Name in keyof Api]: (input: never) => unknown };
+
+/** Calls between two processes: this end answers with `local`, and may call what `Remote` has. */
+export class Line<Remote extends Methods<Remote>> {
+  connected = true;
+  private readonly port: Port;
+  private readonly calls = new Map<number, { resolve(output: never): void; reject(error: Error): void }>();
+  private lastId = 0;
+
+  constructor(port: Port, local: object) {
+    this.port = port;
+    port.on('message', (message: Message) => {
+      if (message.method === undefined) this.settle(message.id, message.output, message.error);
+      else void this.answer(message.id, () => Reflect.get(local, message.method).call(local, message.input));
+    });
+    port.once('disconnect', () => this.hangUp());
+  }
+
+  call<Name extends keyof Remote & string>(
+    method: Name,
+    input?: Parameters<Remote[Name]>[0],
+  ): Promise<Awaited<ReturnType<Remote[Name]>>> {
+    const id = ++this.lastId;
+    return new Promise((resolve, reject) => {
+      this.calls.set(id, { resolve, reject });
+      this.port.send({ id, method, input }, (error) => error && this.hangUp());
+    });
+  }
+
+  private async answer(id: number, work: () => Eventually<unknown>): Promise<void> {
+    let reply: Message;
+    try {
+      reply = { id, output: await work() };
+    } catch (error) {
+      reply = { id, error: (error as Error).message };
+    }
+    // If it cannot be sent, nobody is left to hear it.
+    this.port.send(reply, () => {});
+  }
+
+  private hangUp(): void {
+    this.connected = false;
+    for (const id of this.calls.keys()) this.settle(id, undefined, 'the other process has ended');
+  }
+
+  private settle(id: number, output: unknown, error: string | undefined): void {
+    const call = this.calls.get(id);
+    this.calls.delete(id);
+    if (error === undefined) call?.resolve(output as never);
+    else call?.reject(new Error(error));
+  }
+}

@@ -1,0 +1,62 @@
+import type { Eventually } from '../../base/eventually.js';
+import type { Engine } from '../../limiter/engine.js';
+import type { Operation, Store, StoreAnswer } from '../../stores/store.js';
+import { type Batch, BatchReader, BatchWriter, type Columns, readAnswers, writeAnswers } from './wire.js';
+
+export interface StoreHost {
+  run(batch: Batch): Eventually<Columns>;
+}
+
+/** Runs one worker's operations on the primary's store. */
+export function hostStore(engine: Engine): StoreHost {
+  const reader = new BatchReader();
+  return {
+    run(batch) {
+      const operations = reader.read(batch);
+      for (const limit of batch.newLimits) engine.adopt(limit);
+      const answers = operations.map((operation) => engine.run(operation));
+      if (!answers.some((each) => each instanceof Promise)) return writeAnswers(operations, answers as StoreAnswer[][]);
+      return Promise.all(answers).then((settled) => writeAnswers(operations, settled));
+    },
+  };
+}
+
+interface Call {
+  resolve(answers: StoreAnswer[]): void;
+  reject(error: unknown): void;
+}
+
+/** The primary's store, as a worker sees it. All the operations of one turn of the event loop go in one message. */
+export class RemoteStore implements Store {
+  readonly shared = true;
+  private readonly send: (batch: Batch) => Promise<Columns>;
+  private readonly writer = new BatchWriter();
+  private operations: Operation[] = [];
+  private calls: Call[] = [];
+
+  constructor(send: (batch: Batch) => Promise<Columns>) {
+    this.send = send;
+  }
+
+  run(operation: Operation): Promise<StoreAnswer[]> {
+    if (this.operations.push(operation) === 1) setImmediate(() => this.flush());
+    return new Promise((resolve, reject) => this.calls.push({ resolve, reject }));
+  }
+
+  /** Resolves once the primary has run all that it was sent. */
+  close(): Promise<void> {
+    return this.flush();
+  }
+
+  private async flush(): Promise<void> {
+    const { operations, calls } = this;
+    this.operations = [];
+    this.calls = [];
+    try {
+      const answers = readAnswers(operations, await this.send(this.writer.write(operations)));
+      for (const [index, call] of calls.entries()) call.resolve(answers[index] as StoreAnswer[]);
+    } catch (error) {
+      for (const call of calls) call.reject(error);
+    }
+  }
+}

@@ -1,0 +1,146 @@
+// Operations and answers between a worker and the primary. As columns, they cross in a tenth of the time of objects.
+import { detached } from '../../base/memo.js';
+import type { Item, Limit, Operation, StoreAnswer } from '../../stores/store.js';
+
+const KINDS = ['check', 'charge', 'adjust', 'block', 'reset'] as const;
+/** Limits come and go with reloads. Past this many, both sides forget them all. */
+const MAX_KNOWN_LIMITS = 50_000;
+
+export interface Columns {
+  readonly numbers: Float64Array;
+  /** All the texts end to end. Their lengths are among the numbers. */
+  readonly texts: string;
+}
+
+export interface Batch extends Columns {
+  /** Each limit crosses once, and is known by its place from then on. These start at `firstNew`. */
+  readonly newLimits: readonly Limit[];
+  readonly firstNew: number;
+}
+
+class Writer {
+  readonly numbers: number[] = [];
+  private texts = '';
+
+  text(text: string | undefined): void {
+    this.numbers.push(text?.length ?? -1);
+    this.texts += text ?? '';
+  }
+
+  end(): Columns {
+    return { numbers: Float64Array.from(this.numbers), texts: this.texts };
+  }
+}
+
+class Reader {
+  private readonly columns: Columns;
+  private numberAt = 0;
+  private textAt = 0;
+
+  constructor(columns: Columns) {
+    this.columns = columns;
+  }
+
+  get done(): boolean {
+    return this.numberAt === this.columns.numbers.length;
+  }
+
+  number(): number {
+    return this.columns.numbers[this.numberAt++] as number;
+  }
+
+  text(): string | undefined {
+    const length = this.number();
+    if (length < 0) return undefined;
+    this.textAt += length;
+    return detached(this.columns.texts.slice(this.textAt - length, this.textAt));
+  }
+
+  list<Entry>(read: () => Entry): Entry[] {
+    const entries: Entry[] = [];
+    for (let left = this.number(); left > 0; left--) entries.push(read());
+    return entries;
+  }
+}
+
+/** A worker's side. */
+export class BatchWriter {
+  private readonly places = new Map<Limit, number>();
+
+  write(operations: readonly Operation[]): Batch {
+    const { places } = this;
+    if (places.size >= MAX_KNOWN_LIMITS) places.clear();
+    const [firstNew, newLimits, out] = [places.size, [] as Limit[], new Writer()];
+    for (const { kind, mayBan, slot, items } of operations) {
+      out.numbers.push(KINDS.indexOf(kind), Number(mayBan), slot, items.length);
+      for (const { limit, key, cost, origin, receipt, degraded } of items) {
+        if (!places.has(limit)) places.set(limit, firstNew + newLimits.push(limit) - 1);
+        out.numbers.push(places.get(limit) as number, cost, degraded ? 1 : 0, receipt ? 1 : 0);
+        if (receipt !== undefined) out.numbers.push(receipt.time, receipt.cost, receipt.mark);
+        out.text(key);
+        out.text(origin);
+      }
+    }
+    return { ...out.end(), newLimits, firstNew };
+  }
+}
+
+/** The primary's side, for one worker. */
+export class BatchReader {
+  private readonly limits: Limit[] = [];
+
+  read(batch: Batch): Operation[] {
+    this.limits.length = batch.firstNew;
+    for (const limit of batch.newLimits) this.limits.push(limit);
+    const input = new Reader(batch);
+    const readItem = (): Item => ({
+      limit: this.limits[input.number()] as Limit,
+      cost: input.number(),
+      degraded: input.number() === 1,
+      receipt: input.number() === 1 ? { time: input.number(), cost: input.number(), mark: input.number() } : undefined,
+      key: input.text() as string,
+      origin: input.text(),
+    });
+    const operations: Operation[] = [];
+    while (!input.done) {
+      const kind = KINDS[input.number()] as Operation['kind'];
+      operations.push({ kind, mayBan: input.number() === 1, slot: input.number(), items: input.list(readItem) });
+    }
+    return operations;
+  }
+}
+
+export function writeAnswers(operations: readonly Operation[], lists: readonly StoreAnswer[][]): Columns {
+  const out = new Writer();
+  lists.forEach((answers, at) => {
+    out.numbers.push(answers.length);
+    answers.forEach((answer, index) => {
+      const { status, inUse, remaining, resetMs, retryAfterMs, delayMs, mark, degraded, key } = answer;
+      out.numbers.push(status, inUse, remaining, resetMs, retryAfterMs, delayMs, answer.at, mark, Number(degraded));
+      out.text(key === operations[at]?.items[index]?.key ? undefined : key);
+    });
+  });
+  return out.end();
+}
+
+export function readAnswers(operations: readonly Operation[], columns: Columns): StoreAnswer[][] {
+  const input = new Reader(columns);
+  return operations.map(({ items }) => {
+    let index = -1;
+    return input.list(() => {
+      index++;
+      return {
+        status: input.number(),
+        inUse: input.number(),
+        remaining: input.number(),
+        resetMs: input.number(),
+        retryAfterMs: input.number(),
+        delayMs: input.number(),
+        at: input.number(),
+        mark: input.number(),
+        degraded: input.number() === 1,
+        key: input.text() ?? (items[index] as Item).key,
+      };
+    });
+  });
+}

@@ -1,0 +1,61 @@
+// The program of a worker process, which does as the primary tells it.
+import { openStore } from '../../policy/build.js';
+import type { PolicyFile } from '../../policy/schema.js';
+import { kindOf } from '../../policy/store-schema.js';
+import { type Crew, Solo } from '../crew.js';
+import { createLog, reportHealth } from '../log.js';
+import { Station } from '../station.js';
+import { Line, type Port } from './line.js';
+import { RemoteStore, type StoreHost } from './remote-store.js';
+
+export interface Primary extends StoreHost {
+  /** Until this call, a message to the worker could be lost. */
+  hello(): void;
+}
+
+export class Hand {
+  private crew: Solo | undefined = undefined;
+  private switchOver: (() => void) | undefined = undefined;
+  private stopping: Promise<void> | undefined = undefined;
+
+  async start(policy: PolicyFile): ReturnType<Crew['start']> {
+    const log = createLog({ worker: process.pid });
+    // Any other store lives in one process: it is the memory, or the one socket that peers know.
+    const store =
+      kindOf(policy.store) === 'Redis'
+        ? await openStore(policy.store)
+        : new RemoteStore((batch) => line.call('run', batch));
+    reportHealth(store, log);
+    this.crew = new Solo(new Station(policy, { store, log, clock: undefined }));
+    return this.crew.start();
+  }
+
+  prepare(policy: PolicyFile): void {
+    this.switchOver = this.crew?.prepare(policy);
+  }
+
+  commit(): void {
+    this.switchOver?.();
+  }
+
+  async samples(): ReturnType<Crew['samples']> {
+    return this.crew?.samples() ?? new Map();
+  }
+
+  stop(): void {
+    this.stopping ??= this.drain().finally(() => process.exit());
+  }
+
+  private async drain(): Promise<void> {
+    await this.crew?.stop();
+    await this.crew?.station.surroundings.store.close();
+  }
+}
+
+const hand = new Hand();
+const line: Line<Primary> = new Line(process as Port, hand);
+
+// A terminal or a supervisor signals the whole group, and the primary acts on it.
+for (const signal of ['SIGINT', 'SIGHUP']) process.on(signal, () => {});
+process.on('SIGTERM', () => hand.stop());
+await line.call('hello');

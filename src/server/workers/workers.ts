@@ -1,0 +1,150 @@
+import cluster from 'node:cluster';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { oneAtATime } from '../../base/one-at-a-time.js';
+import type { PolicyFile } from '../../policy/schema.js';
+import type { Crew } from '../crew.js';
+import type { Station } from '../station.js';
+import { Line } from './line.js';
+import { hostStore } from './remote-store.js';
+import type { Hand, Primary } from './worker.js';
+
+/** Between tries at a replacement that does not start. */
+const PAUSE_MS = 1000;
+const SAMPLE_MS = 2000;
+/** For a worker that does not answer: longer than a drain may take, and shorter than Kubernetes waits. */
+const PATIENCE_MS = 28_000;
+
+interface Member {
+  readonly line: Line<Hand>;
+  readonly pid: number;
+  /** Resolves to how it ended. */
+  readonly ended: Promise<string>;
+  kill(): void;
+}
+
+/** Takes the traffic in worker processes, which share their ports, and replaces any that dies. */
+export class Workers implements Crew {
+  readonly size: number;
+  /** The primary's own, which has no fronts. */
+  private readonly station: Station;
+  private readonly listening = new Set<Member>();
+  private readonly alive = new Set<Member>();
+  /** Reloads and replacements take turns, so that no worker starts on a policy that has just been replaced. */
+  private readonly inTurn = oneAtATime();
+  private stopping = false;
+
+  constructor(station: Station, size: number) {
+    this.station = station;
+    this.size = size;
+  }
+
+  get ready(): boolean {
+    return this.listening.size > 0;
+  }
+
+  async start(): ReturnType<Crew['start']> {
+    cluster.setupPrimary({
+      exec: fileURLToPath(new URL('worker.js', import.meta.url)),
+      args: [],
+      serialization: 'advanced',
+    });
+    const [urls = {}] = await Promise.all(Array.from({ length: this.size }, () => this.hire()));
+    return urls;
+  }
+
+  enact(policy: PolicyFile, beforeSwitch: () => Promise<void>): Promise<void> {
+    return this.inTurn(async () => {
+      const switchOver = this.station.prepare(policy);
+      await beforeSwitch();
+      await this.askAll(({ line }) => line.call('prepare', policy));
+      switchOver();
+      await this.askAll(({ line }) => line.call('commit'));
+    });
+  }
+
+  async samples(): ReturnType<Crew['samples']> {
+    const late = sleep(SAMPLE_MS, [], { ref: false });
+    const asked = [...this.listening].map(({ line }) => Promise.race([line.call('samples').catch(() => []), late]));
+    return new Map((await Promise.all(asked)).flatMap((samples) => [...samples]));
+  }
+
+  async stop(): Promise<void> {
+    this.stopping = true;
+    await Promise.all(
+      [...this.alive].map((member) => {
+        if (this.listening.has(member)) member.line.call('stop').catch(() => {});
+        else member.kill();
+        return patiently(member, member.ended);
+      }),
+    );
+    await this.station.close();
+  }
+
+  private async hire(): ReturnType<Crew['start']> {
+    const { member, greeted } = this.fork();
+    try {
+      await Promise.race([
+        greeted,
+        member.ended.then((how) => Promise.reject(new Error(`a worker ended with ${how}`))),
+      ]);
+      const urls = await patiently(member, member.line.call('start', this.station.edition.policy));
+      this.listening.add(member);
+      void member.ended.then((how) => this.replace(member, how));
+      return urls;
+    } catch (error) {
+      member.kill();
+      throw error;
+    }
+  }
+
+  private fork(): { member: Member; greeted: Promise<void> } {
+    const worker = cluster.fork();
+    const primary: Primary = {
+      ...hostStore(this.station.edition.rules.engine),
+      hello: () => void worker.emit('hello'),
+    };
+    const member: Member = {
+      line: new Line(worker, primary),
+      pid: worker.process.pid as number,
+      ended: new Promise((resolve) => {
+        worker.once('exit', (code, signal) => resolve(signal ?? `status ${code}`));
+        // With no pid, it could not be started. Other errors are of messages to a worker that is ending.
+        worker.on('error', ({ message }) => worker.process.pid === undefined && resolve(message));
+      }),
+      kill: () => void worker.process.kill('SIGKILL'),
+    };
+    this.alive.add(member);
+    void member.ended.then(() => this.alive.delete(member));
+    return { member, greeted: new Promise((resolve) => worker.once('hello', resolve)) };
+  }
+
+  private async replace(member: Member, how: string): Promise<void> {
+    const { log } = this.station.surroundings;
+    this.listening.delete(member);
+    if (!this.stopping) log.warn('worker', `A worker ended with ${how}, and is being replaced`, { worker: member.pid });
+    while (!this.stopping) {
+      try {
+        await this.inTurn(async () => this.stopping || this.hire());
+        return;
+      } catch (error) {
+        log.warn('hire', 'A new worker could not start', { error: (error as Error).message });
+        await sleep(PAUSE_MS);
+      }
+    }
+  }
+
+  /** A worker that dies meanwhile has no say. Its replacement starts on whichever policy is then in force. */
+  private async askAll(ask: (member: Member) => Promise<unknown>): Promise<void> {
+    const asked = [...this.listening].map((member) =>
+      patiently(member, ask(member)).catch((error) => member.line.connected && Promise.reject(error)),
+    );
+    await Promise.all(asked);
+  }
+}
+
+/** Kills a worker that keeps the others waiting for too long. */
+function patiently<Result>(member: Member, awaited: Promise<Result>): Promise<Result> {
+  const timer = setTimeout(member.kill, PATIENCE_MS);
+  return awaited.finally(() => clearTimeout(timer));
+}

@@ -1,0 +1,111 @@
+import type { Clock } from '../../base/clock.js';
+import type { Limit } from '../store.js';
+import type { KeyTable } from './key-table.js';
+import { MAX_KEYS } from './shard.js';
+import {
+  checkSnapshot,
+  createSnapshot,
+  exportRow,
+  exportRows,
+  importRow,
+  type Row,
+  type Snapshot,
+  shifted,
+} from './snapshot.js';
+
+interface Entry {
+  readonly table: KeyTable;
+  /** By the clock that its times are on. */
+  readonly now: () => number;
+  /** Calendar time less that clock's. */
+  readonly skew: () => number;
+}
+
+/** A limit's counters are in the table that is named by its `id`. */
+export function banTableOf({ scope }: Limit): string {
+  return `${scope}:ban`;
+}
+
+/** A memory store's tables by name, to and from snapshots. */
+export class Tables {
+  private readonly entries = new Map<string, Entry>();
+  /** Imported rows wait here, by key and in calendar time, until a limiter brings their limit and its clock. */
+  private readonly imported = new Map<string, Map<string, Row>>();
+  /** The last limiter's, by which to tell when those have expired. */
+  private clock: Clock | undefined = undefined;
+
+  get size(): number {
+    let size = 0;
+    for (const { table } of this.entries.values()) size += table.size;
+    return size;
+  }
+
+  add(name: string, table: KeyTable, own: Pick<Clock, 'now'>, clock: Clock): void {
+    // In whole seconds, so that only a real step of the wall clock moves windows off their boundaries.
+    const skew = (): number => Math.round((clock.wallNow() - own.now()) / 1000) * 1000;
+    this.entries.set(name, { table, now: () => own.now(), skew });
+    this.clock = clock;
+    this.claim(name);
+  }
+
+  import(snapshot: Snapshot): void {
+    checkSnapshot(snapshot);
+    for (const [name, { skew, rows }] of Object.entries(snapshot.tables)) {
+      const waiting = this.imported.get(name) ?? new Map<string, Row>();
+      for (const row of rows) waiting.set(row[0], shifted(row, skew));
+      this.imported.set(name, waiting);
+      this.claim(name);
+    }
+  }
+
+  export(): Snapshot {
+    const tables: Snapshot['tables'] = {};
+    for (const name of [...this.imported.keys(), ...this.entries.keys()]) {
+      const rows = [...this.rowsOf(name, this.clock)].flat();
+      if (rows.length > 0) tables[name] = { skew: this.skewOf(name), rows };
+    }
+    return createSnapshot(tables);
+  }
+
+  /** One table, some thousands of rows at a time. The store may go on working between the parts. */
+  *exportParts(name: string, clock: Clock): Generator<Snapshot> {
+    for (const rows of this.rowsOf(name, clock)) if (rows.length > 0) yield this.snapshotOf(name, rows);
+  }
+
+  /** Of a table in use. A key that it lacks gets a row that has expired, which on import forgets that key. */
+  exportKeys(name: string, keys: Iterable<string>): Snapshot {
+    const { table } = this.entries.get(name) as Entry;
+    const rowOf = (key: string): Row => (table.seek(key) ? exportRow(table.shard, table.row) : [key, 0, 0, 0, 0]);
+    return this.snapshotOf(name, Array.from(keys, rowOf));
+  }
+
+  forgetImported(): void {
+    this.imported.clear();
+  }
+
+  private *rowsOf(name: string, clock: Clock | undefined): Generator<Row[]> {
+    const now = clock?.wallNow() ?? -Infinity;
+    const waiting = [...(this.imported.get(name)?.values() ?? [])].filter(([, , , , expiresAt]) => expiresAt > now);
+    for (let at = 0; at < waiting.length && this.imported.has(name); at += MAX_KEYS)
+      yield waiting.slice(at, at + MAX_KEYS);
+    const entry = this.entries.get(name);
+    if (entry !== undefined) for (const shard of entry.table.shards()) yield exportRows(shard, entry.now());
+  }
+
+  private snapshotOf(name: string, rows: readonly Row[]): Snapshot {
+    return createSnapshot({ [name]: { skew: this.skewOf(name), rows } });
+  }
+
+  private skewOf(name: string): number {
+    return this.entries.get(name)?.skew() ?? 0;
+  }
+
+  private claim(name: string): void {
+    const rows = this.imported.get(name);
+    const entry = this.entries.get(name);
+    if (rows === undefined || entry === undefined) return;
+    const shift = -entry.skew();
+    for (const row of rows.values()) importRow(entry.table, shifted(row, shift));
+    this.imported.delete(name);
+  }
+}
