@@ -1,6 +1,5 @@
 import { expressFront } from './fronts.js';
-import { takesCode } from './suite/code.js';
-import { enforcesPolicies } from './suite/index.js';
+import { enforcesPolicies, takesCode } from './suite/index.js';
 
 enforcesPolicies(expressFront);
 takesCode(expressFront);

@@ -1,42 +1,38 @@
 // A front is a way to put rules before a service: `start` takes options and a node:http handler, and gives a URL.
+// Those of the other frameworks are in frameworks/, so that a test loads only its own.
 import express from 'express';
-import { onTestFinished, vi } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { rateLimit as expressRateLimit } from '../../src/adapters/express.js';
-import { rateLimit as nodeRateLimit } from '../../src/adapters/node.js';
-import { memoryStore } from '../../src/index.js';
+import { answerRejections, rateLimit as nodeRateLimit } from '../../src/adapters/node.js';
 import { policyFile } from '../../src/policy/schema.js';
 import { serve } from '../../src/server/serve.js';
 import { httpServer } from '../support/http.js';
+import { middleware } from './middleware.js';
 
-/** A front that runs in the service's process. `mount` answers an error with 500 and its message. */
-function middleware(rateLimit, mount) {
-  return {
-    rateLimit,
-    mount,
-    start({ store, ...policy }, { clock, warn }, service) {
-      const spy = vi.spyOn(console, 'warn').mockImplementation(warn);
-      onTestFinished(() => spy.mockRestore());
-      return mount([rateLimit({ policy: { ...policy, store: memoryStore(store) }, clock })], service);
-    },
-  };
-}
+export const nodeFront = middleware({
+  rateLimit: nodeRateLimit,
+  mount: (limits, service) =>
+    httpServer(async (request, response) => {
+      try {
+        for (const limit of limits) if (!(await limit(request, response))) return;
+        await service(request, response);
+      } catch (error) {
+        answerRejections(error, request, response, () => response.writeHead(500).end(error?.message));
+      }
+    }),
+  refuseWith: (textOf) => async (_request, response, refusal) => response.end(await textOf(refusal)),
+});
 
-export const nodeFront = middleware(nodeRateLimit, (limits, service) =>
-  httpServer(async (request, response) => {
-    try {
-      for (const limit of limits) if (!(await limit(request, response))) return;
-      service(request, response);
-    } catch (error) {
-      response.writeHead(500).end(error?.message);
-    }
-  }),
-);
-
-export const expressFront = middleware(expressRateLimit, (limits, service) =>
-  httpServer(
-    express().use(...limits, service, (error, _request, response, _next) => response.status(500).end(error.message)),
-  ),
-);
+export const expressFront = middleware({
+  rateLimit: expressRateLimit,
+  mount: (limits, service) =>
+    httpServer(
+      express().use(...limits, service, answerRejections, (error, _request, response, _next) =>
+        response.status(500).end(error.message),
+      ),
+    ),
+  refuseWith: (textOf) => async (_request, response, refusal) => response.send(await textOf(refusal)),
+});
 
 export const gatewayFront = {
   async start(policy, { clock, warn }, service) {

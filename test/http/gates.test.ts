@@ -7,51 +7,8 @@ import { answerRejections, rateLimit as expressRateLimit } from '../../src/adapt
 import { rateLimit } from '../../src/adapters/node.js';
 import { createGate, RejectedError } from '../../src/index.js';
 import { call, eventually, httpServer, open } from '../support/http.js';
-import { expressFront, nodeFront, startGateway } from './fronts.js';
+import { startGateway } from './fronts.js';
 import { bearer, clientOf, watchedGate, withHeaders } from './site.js';
-
-describe.each([
-  ['node', nodeFront],
-  ['Express', expressFront],
-])('%s', (_name, front) => {
-  const start = async (options) =>
-    clientOf(await front.mount([front.rateLimit(options)], (_, response) => response.end()));
-
-  test('gates, with no limit, only what match and skip leave in', async () => {
-    const { gate, asked } = watchedGate();
-    const site = await start({ gate, match: { path: '/api/**' }, skip: ({ url }) => url === '/api/health' });
-    expect([await site.statuses('/api/a', '/page', '/api/health'), asked.length]).toEqual([[200, 200, 200], 1]);
-  });
-
-  test('gates those who are exempt from the limit', async () => {
-    const { gate, asked } = watchedGate();
-    const site = await start({ gate, limit: 0, per: '1s', exempt: 'loopback' });
-    expect([await site.statuses({}), asked.length]).toEqual([[200], 1]);
-  });
-
-  test('asks functions beside a policy before its rules', async () => {
-    const { gate, asked } = watchedGate();
-    const policy = { rules: [{ name: 'all', priority: 'sheddable' }] };
-    const priority = async ({ url }) => (url === '/pay' ? 'critical' : undefined);
-    await (await start({ policy, gate, priority, caller: () => 7 })).statuses('/pay', '/other');
-    expect(asked).toEqual([
-      { priority: 'critical', caller: '7' },
-      { priority: 'sheddable', caller: '7' },
-    ]);
-  });
-
-  test("gives a function's mistake to the framework, and charges nothing", async () => {
-    const site = await start({ gate: {}, limit: 1, per: '1h', priority: ({ url }) => url.slice(1) });
-    expect((await site.call({ path: '/critcal' })).text).toContain('did you mean critical?');
-    expect(await site.statuses('/normal', '/normal')).toEqual([200, 429]);
-  });
-
-  test('shares a gate with other work', async () => {
-    const gate = createGate({ concurrency: 1, queue: 0 });
-    const site = await start({ gate });
-    expect([await gate.run(() => site.statuses({})), await site.statuses({})]).toEqual([[503], [200]]);
-  });
-});
 
 test.each([
   [{ gate: { concurency: 5 } }, 'gate.concurency is not a field here: did you mean concurrency?'],

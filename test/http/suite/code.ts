@@ -6,15 +6,14 @@ const HOURLY = { limit: 1, per: '1h' };
 const user = (name) => withHeaders({ user: name });
 const sayServed = (_request, response) => response.end('served');
 
-/** What only middleware can do: functions as options, events and `request.rateLimit`. */
-export function takesCode(front) {
+export function code(front) {
   const create = (options) => front.rateLimit({ clock: manualClock(START), ...options });
   const mount = async (limits, service = sayServed) => clientOf(await front.mount(limits, service));
   const start = (options, service) => mount([create(options)], service);
 
   describe.each([
-    ['plain', (compute) => compute],
-    ['async', (compute) => async (request) => compute(request)],
+    ['plain', (compute) => (request) => compute(front.read(request))],
+    ['async', (compute) => async (request) => compute(front.read(request))],
   ])('%s functions', (_kind, as) => {
     test('give the key, or none', async () => {
       const site = await start({ ...HOURLY, key: as((request) => request.headers.user) });

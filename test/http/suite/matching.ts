@@ -12,10 +12,11 @@ export function matching(front) {
   const closedTo = (match) => startSite(front, { rules: [rule({ limit: 0, match })] });
 
   test('counts every spelling of a path on one counter, and passes each on as it was sent', async () => {
-    const site = await startSite(front, { rules: [rule({ limit: LOGINS.length, match: { path: '/login' } })] });
-    expect(await site.statuses(...LOGINS)).toEqual(LOGINS.map(() => 200));
-    expect(site.served).toEqual(LOGINS);
-    expect(await site.statuses(...LOGINS, 'http://test/login')).toEqual([...LOGINS.map(() => 429), 429]);
+    const logins = LOGINS.filter((path) => !front.badPaths?.test(path));
+    const site = await startSite(front, { rules: [rule({ limit: logins.length, match: { path: '/login' } })] });
+    expect(await site.statuses(...LOGINS)).toEqual(LOGINS.map((path) => (logins.includes(path) ? 200 : 400)));
+    expect(site.served).toEqual(logins);
+    expect(await site.statuses(...logins, 'http://test/login')).toEqual([...logins.map(() => 429), 429]);
     expect(await site.statuses('/', '/logins', '/login/x', '/x/login', '/?/login')).toEqual([200, 200, 200, 200, 200]);
   });
 
@@ -62,9 +63,8 @@ export function matching(front) {
   test('leaves out exceptions, but not a path that only looks like one', async () => {
     const site = await closedTo({ path: '/api/**', except: ['/api/public/**', { method: 'DELETE' }] });
     expect(await site.statuses('/api/public/a', { path: '/api/a', method: 'DELETE' })).toEqual([200, 200]);
-    expect(await site.statuses('/api', '/api/public/../a', '/api/a/../public/b', '/api/public%2fa')).toEqual([
-      429, 429, 429, 429,
-    ]);
+    expect(await site.statuses('/api', '/api/public/../a', '/api/public%2fa')).toEqual([429, 429, 429]);
+    expect(await site.statuses('/api/a/../public/b')).toEqual([front.resolvesDots ? 200 : 429]);
   });
 
   test('charges all matching rules or none', async () => {

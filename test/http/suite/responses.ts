@@ -26,7 +26,7 @@ export function responses(front) {
     expect(limitHeaders(refusal)).toEqual({ ...state('0', 30), 'retry-after': '30' });
     expect(refusal).toMatchObject({
       status: 429,
-      headers: { 'content-type': 'application/json' },
+      headers: { 'content-type': front.jsonType ?? 'application/json' },
       text: '{"error":"rate_limit_exceeded","message":"Too many requests. Please retry after 30 seconds."}',
     });
     await site.clock.advance('30s');

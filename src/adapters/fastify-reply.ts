@@ -1,0 +1,27 @@
+// Translation to Fastify's reply, in types of our own, since Nest's users need not have Fastify.
+import type { ServerResponse } from 'node:http';
+import type { RateLimitInfo, Verdict } from '../rules/verdict.js';
+import { isList, takesLead } from './headers.js';
+import { follow } from './node-http.js';
+
+export interface Reply {
+  readonly raw: ServerResponse;
+  header(name: string, value: string): unknown;
+  getHeader(name: string): unknown;
+}
+
+/** Does all that a verdict asks but refuse. */
+export function applyToReply(verdict: Verdict, request: { rateLimit?: RateLimitInfo }, reply: Reply): void {
+  follow(reply.raw, verdict);
+  const leads = takesLead(verdict, request, request.rateLimit);
+  if (verdict.info !== undefined) request.rateLimit = verdict.info;
+  if (leads) setReplyHeaders(reply, verdict.headers);
+}
+
+export function setReplyHeaders(reply: Reply, headers: readonly string[]): void {
+  for (let i = 0; i < headers.length; i += 2) {
+    const name = headers[i] as string;
+    const earlier = isList(name) ? reply.getHeader(name) : undefined;
+    reply.header(name, earlier === undefined ? (headers[i + 1] as string) : `${earlier}, ${headers[i + 1]}`);
+  }
+}

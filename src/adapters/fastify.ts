@@ -1,0 +1,173 @@
+import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions as Route } from 'fastify';
+import { OptionError } from '../base/errors.js';
+import type { Listenable } from '../base/events.js';
+import { isRecord, readChoice } from '../base/options.js';
+import type { AddressOptions } from '../rules/options.js';
+import type { RuleEvents } from '../rules/rule-set.js';
+import type { RateLimitInfo, Verdict } from '../rules/verdict.js';
+import { readAddress } from './address.js';
+import { asFailure, type Checkpoint, describeRefusal } from './checkpoint.js';
+import { applyToReply } from './fastify-reply.js';
+import { NodeRequest } from './node-http.js';
+import type { AdapterOptions, AppOptions, Refusal, RouteOptions } from './options.js';
+import { Routes } from './routes.js';
+
+export * from './shared-exports.js';
+
+const JSON_TYPE = 'application/json; charset=utf-8';
+/** `fastify.all` lists every method there is, which would make a long name. */
+const MAX_NAMED_METHODS = 4;
+const HOOKS = ['onRequest', 'preParsing', 'preValidation', 'preHandler'] as const;
+type HookName = (typeof HOOKS)[number];
+
+/** The status and the headers are set. Like a route's handler, it returns the payload or calls `reply.send`. */
+type Refuse = (request: FastifyRequest, reply: FastifyReply, refusal: Refusal) => unknown;
+
+interface FastifyOptions extends AdapterOptions<Refuse> {
+  /** When to decide. Default `onRequest`, before the body is read; a later one lets functions see the body or the user. */
+  hook?: HookName;
+}
+
+export type PluginOptions = AppOptions<FastifyRequest> & FastifyOptions;
+
+declare module 'fastify' {
+  interface FastifyInstance {
+    /** The decisions of the nearest registration, and of its routes. */
+    rateLimit: Listenable<RuleEvents>;
+  }
+  interface FastifyRequest {
+    /** Set once a rule has counted the request. */
+    rateLimit?: RateLimitInfo;
+  }
+  interface FastifyContextConfig {
+    /** A rule in place of the plugin's limits, or `false` for no limit and no gate. */
+    rateLimit?: (RouteOptions<FastifyRequest> & FastifyOptions) | false;
+  }
+}
+
+type Done = (error?: Error) => void;
+type Hook = (request: FastifyRequest, reply: FastifyReply, done: Done) => void;
+
+/** In the config of a route that has been given a hook of its own: the registration that gave it. */
+const HOOKED_BY = Symbol('hooked by');
+
+interface Config {
+  readonly rateLimit?: unknown;
+  readonly method?: unknown;
+  readonly url?: string;
+  readonly [HOOKED_BY]?: unknown;
+}
+
+/**
+ * A Fastify plugin for one rule or a whole policy. It covers the scope that registers it.
+ *
+ * @example
+ * await fastify.register(rateLimit, { limit: 100, per: '1m' });
+ * fastify.post('/login', { config: { rateLimit: { limit: 5, per: '15m' } } }, login);
+ */
+export async function rateLimit(fastify: FastifyInstance, { hook, ...options }: PluginOptions): Promise<void> {
+  const registration = new Registration(readChoice('hook', hook ?? 'onRequest', HOOKS), options);
+  if (!fastify.hasRequestDecorator('rateLimit')) fastify.decorateRequest('rateLimit', undefined);
+  // Not `decorate`, which would refuse a second registration in the same scope.
+  fastify.rateLimit = registration.routes;
+  fastify.addHook('onRoute', function (route) {
+    if (this.rateLimit === registration.routes) registration.hookUp(route);
+  });
+  fastify.addHook(registration.hook as 'onRequest', inShapeOf(registration.hook, registration.onEveryRequest));
+}
+
+// How Fastify is told that a plugin's hooks are for the scope around it, and what the plugin is called.
+Object.assign(rateLimit, { [Symbol.for('skip-override')]: true, [Symbol.for('plugin-meta')]: { name: 'headgate' } });
+
+/** The client's IPv4 address or IPv6 network, as a rule would count it. `undefined` if the connection has none. */
+export function clientAddress(request: FastifyRequest, options?: AddressOptions): string | undefined {
+  return readAddress(new NodeRequest(request.raw, undefined, request), options);
+}
+
+class Registration {
+  readonly hook: HookName;
+  readonly routes: Routes<Refuse>;
+  /** By the route's options and then its name, since Fastify makes several routes of one: HEAD, and a final slash. */
+  private readonly known = new WeakMap<object, Map<string, Checkpoint<Refuse>>>();
+
+  constructor(hook: HookName, options: object) {
+    this.hook = hook;
+    this.routes = new Routes(options);
+  }
+
+  /** A route's own rule comes after its own hooks, such as one that signs the user in. */
+  hookUp(route: Route): void {
+    const own = route.config?.rateLimit;
+    if (own === undefined || own === false) return;
+    const checkpoint = this.checkpointOf({ rateLimit: own, method: route.method, url: route.url });
+    const name = readChoice('hook', own.hook ?? this.hook, HOOKS);
+    const hook = inShapeOf(name, (request, reply, done) => guard(checkpoint, request, reply, done));
+    Object.assign(route, {
+      [name]: [route[name] ?? [], hook].flat(),
+      config: { ...route.config, [HOOKED_BY]: this.routes },
+    });
+  }
+
+  /** Unlike a route's hook, this sees requests for no route, and for those added before the plugin had loaded. */
+  readonly onEveryRequest: Hook = (request, reply, done) => {
+    const config = request.routeOptions.config as Config | undefined;
+    const checkpoint = config?.rateLimit === undefined ? this.routes.main : this.checkpointBeside(config, request);
+    if (checkpoint === undefined) done();
+    else guard(checkpoint, request, reply, done);
+  };
+
+  /** A route's options stand in for the nearest registration's limits, and those of scopes further out still hold. */
+  private checkpointBeside(config: Config, request: FastifyRequest): Checkpoint<Refuse> | undefined {
+    const { rateLimit: own, [HOOKED_BY]: hookedBy } = config;
+    if (own === false || hookedBy === this.routes) return undefined;
+    if (hookedBy !== undefined || request.server.rateLimit !== this.routes) return this.routes.main;
+    if (((own as FastifyOptions | null)?.hook ?? this.hook) === this.hook) return this.checkpointOf(config);
+    throw new OptionError(`${config.url} has a hook of its own: await fastify.register(rateLimit) before the route`);
+  }
+
+  private checkpointOf({ rateLimit: own, method, url = '' }: Config): Checkpoint<Refuse> {
+    const methods = new Set([method].flat().map((each) => (each === 'HEAD' ? 'GET' : each)));
+    const name = `${methods.size > MAX_NAMED_METHODS ? 'ALL' : [...methods]} ${url.replace(/(?<=.)\/$/, '')}`;
+    if (!isRecord(own)) return this.routes.add(name, own);
+    const { hook: _, ...options } = own;
+    const byName = this.known.get(own) ?? new Map<string, Checkpoint<Refuse>>();
+    const checkpoint = byName.get(name) ?? this.routes.add(name, options);
+    this.known.set(own, byName.set(name, checkpoint));
+    return checkpoint;
+  }
+}
+
+/** A `preParsing` hook is also given the payload, before its callback. */
+function inShapeOf(name: HookName, hook: Hook): Hook {
+  const withPayload = (request: FastifyRequest, reply: FastifyReply, _payload: unknown, done: Done): void =>
+    hook(request, reply, done);
+  return name === 'preParsing' ? (withPayload as Hook) : hook;
+}
+
+/** With a callback, since a promise would cost more than a decision in memory does. */
+function guard(checkpoint: Checkpoint<Refuse>, request: FastifyRequest, reply: FastifyReply, done: Done): void {
+  const verdict = checkpoint.judge(new NodeRequest(request.raw, reply.raw, request));
+  if (verdict instanceof Promise)
+    verdict.then((settled) => enforce(checkpoint, settled, request, reply, done)).catch(done);
+  else enforce(checkpoint, verdict, request, reply, done);
+}
+
+function enforce(
+  checkpoint: Checkpoint<Refuse>,
+  verdict: Verdict,
+  request: FastifyRequest,
+  reply: FastifyReply,
+  done: Done,
+): void {
+  applyToReply(verdict, request, reply);
+  const { refusal } = verdict;
+  const refuse = checkpoint.refuserOf(verdict);
+  if (refusal === undefined) done();
+  else if (refuse === undefined) reply.code(refusal.status).header('content-type', JSON_TYPE).send(refusal.body);
+  else {
+    new Promise((resolve) => resolve(refuse(request, reply.code(refusal.status), describeRefusal(verdict)))).then(
+      (payload) => void (payload !== undefined && reply.send(payload)),
+      (error) => done(asFailure(error) as Error),
+    );
+  }
+}

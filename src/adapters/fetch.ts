@@ -1,0 +1,83 @@
+import { invalid, RejectedError } from '../base/errors.js';
+import type { Listenable } from '../base/events.js';
+import type { Eventually } from '../base/eventually.js';
+import type { AddressOptions, RateLimitOptions } from '../rules/options.js';
+import type { RuleEvents } from '../rules/rule-set.js';
+import type { RateLimitInfo, Verdict } from '../rules/verdict.js';
+import { type HttpRefusal, overloadResponse } from '../signals/refusal.js';
+import { readAddress } from './address.js';
+import { Checkpoint, describeRefusal } from './checkpoint.js';
+import { keptLead, takesLead } from './headers.js';
+import type { AdapterOptions, Refusal } from './options.js';
+import { withEvents } from './setup.js';
+import { WebRequest } from './web-request.js';
+import { attend, isOrdinary, refusalResponse, withHeaders } from './web-response.js';
+
+export * from './shared-exports.js';
+
+/** A request that carries its decision, once a rule has counted it. */
+export type LimitedRequest<Base extends Request = Request> = Base & { rateLimit?: RateLimitInfo };
+
+/** Returns the response, to which the headers are added; or nothing, for the standard one. */
+type Refuse<Base extends Request> = (
+  request: LimitedRequest<Base>,
+  refusal: Refusal,
+) => Eventually<Response | undefined>;
+
+/**
+ * `handler` behind one rule or a whole policy, for Next.js, Bun, Deno and any other runtime that calls a function
+ * with a `Request`. Further arguments are passed on. A `RejectedError` from `handler` becomes a 503 with its hint.
+ *
+ * @example
+ * Deno.serve(rateLimit({ limit: 100, per: '1m' }, () => new Response('hello')));
+ */
+export function rateLimit<Base extends Request, Rest extends unknown[], Result extends Response | undefined>(
+  options: RateLimitOptions<Base> & AdapterOptions<Refuse<Base>>,
+  handler: (request: LimitedRequest<Base>, ...rest: Rest) => Eventually<Result>,
+): ((request: Base, ...rest: [...Rest, ...unknown[]]) => Promise<Result | Response>) & Listenable<RuleEvents> {
+  const checkpoint = new Checkpoint<Refuse<Base>>(options);
+  if (typeof handler !== 'function') throw invalid('handler', handler, 'use a function from a Request to a Response');
+
+  const refuse = async (verdict: Verdict, request: LimitedRequest<Base>): Promise<Response> => {
+    await verdict.finish?.(undefined);
+    const own = await checkpoint.refuserOf(verdict)?.(request, describeRefusal(verdict));
+    return own ? withHeaders(own, verdict.headers) : refusalResponse(verdict.refusal as HttpRefusal, verdict.headers);
+  };
+
+  async function limited(this: unknown, request: LimitedRequest<Base>, ...rest: unknown[]): Promise<Result | Response> {
+    const arrival = new WebRequest(request, request, rest[0], () => rest);
+    const judged = checkpoint.judge(arrival);
+    const verdict = judged instanceof Promise ? await judged : judged;
+    takesLead(verdict, request, request.rateLimit);
+    if (verdict.info !== undefined) request.rateLimit = verdict.info;
+    if (verdict.refusal !== undefined) return refuse(verdict, request);
+
+    const ending = attend(verdict, arrival);
+    let response: Result | Response;
+    try {
+      response = await handler.call(this, request, ...(rest as Rest));
+    } catch (error) {
+      if (!(error instanceof RejectedError)) {
+        await ending?.failed();
+        throw error;
+      }
+      const { refusal, headers } = overloadResponse(error.retryAfterMs);
+      response = refusalResponse(refusal, headers);
+    }
+    if (keptLead(verdict, request) && isOrdinary(response)) response = withHeaders(response, verdict.headers);
+    return ending === undefined ? response : ending.responded(response);
+  }
+
+  return withEvents(limited, checkpoint.rules);
+}
+
+/**
+ * The client's IPv4 address or IPv6 network, as a rule would count it; `undefined` if there is none to be had.
+ * `connection` is the handler's second argument, in which Bun and Deno give the peer.
+ */
+export function clientAddress(
+  request: Request,
+  { connection, ...options }: AddressOptions & { connection?: unknown } = {},
+): string | undefined {
+  return readAddress(new WebRequest(request, request, connection, () => []), options);
+}

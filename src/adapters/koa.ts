@@ -1,0 +1,95 @@
+import type { Context, Middleware, Next } from 'koa';
+import { RejectedError } from '../base/errors.js';
+import type { Listenable } from '../base/events.js';
+import type { AddressOptions, RateLimitOptions } from '../rules/options.js';
+import type { RuleEvents } from '../rules/rule-set.js';
+import type { RateLimitInfo, Verdict } from '../rules/verdict.js';
+import { type HttpRefusal, overloadResponse } from '../signals/refusal.js';
+import { readAddress } from './address.js';
+import { Checkpoint, describeRefusal } from './checkpoint.js';
+import { keptLead, takesLead, toRecord } from './headers.js';
+import { follow, NodeRequest, setHeaders } from './node-http.js';
+import type { AdapterOptions, Refusal } from './options.js';
+import { warnOfSetting } from './proxy-trust.js';
+import { withEvents } from './setup.js';
+
+export * from './shared-exports.js';
+
+declare module 'koa' {
+  interface DefaultState {
+    /** Set once a rule has counted the request. */
+    rateLimit?: RateLimitInfo;
+  }
+}
+
+/** The standard refusal is on `context`, to be changed or replaced. */
+type Refuse = (context: Context, refusal: Refusal) => unknown;
+
+/**
+ * Koa middleware for one rule or a whole policy.
+ *
+ * @example
+ * app.use(rateLimit({ limit: 100, per: '1m' }));
+ */
+export function rateLimit(
+  options: RateLimitOptions<Context> & AdapterOptions<Refuse>,
+): Middleware & Listenable<RuleEvents> {
+  const checkpoint = new Checkpoint<Refuse>(options);
+
+  const enforce = (verdict: Verdict, context: Context, next: Next): unknown => {
+    const { res: response, state } = context;
+    follow(response, verdict);
+    if (takesLead(verdict, state, state.rateLimit) && !response.headersSent) setHeaders(response, verdict.headers);
+    if (verdict.info !== undefined) state.rateLimit = verdict.info;
+    if (verdict.refusal === undefined) return next().catch((error) => answerError(error, verdict, context));
+    setRefusal(context, verdict.refusal);
+    return checkpoint.refuserOf(verdict)?.(context, describeRefusal(verdict));
+  };
+
+  return withEvents<Middleware>((context, next) => {
+    const verdict = checkpoint.judge(new KoaRequest(context.req, context.res, context));
+    if (verdict instanceof Promise) return verdict.then((settled) => enforce(settled, context, next));
+    return enforce(verdict, context, next);
+  }, checkpoint.rules);
+}
+
+/** The client's IPv4 address or IPv6 network, as a rule would count it. `undefined` if the connection has none. */
+export function clientAddress(context: Context, options?: AddressOptions): string | undefined {
+  return readAddress(new KoaRequest(context.req, undefined, context), options);
+}
+
+class KoaRequest extends NodeRequest<Context> {
+  override get target(): string {
+    return this.native.originalUrl;
+  }
+
+  override forwardedClient(): string | undefined {
+    const { app, request } = this.native;
+    if (!app.proxy || request.ips.length === 0) return undefined;
+    if (app.maxIpsCount > 0) return request.ips[0];
+    // A header such as X-Real-IP is the proxy's own word, to which a client can at most add on the left.
+    if (app.proxyIpHeader.toLowerCase() !== 'x-forwarded-for') return request.ips.at(-1);
+    warnOfSetting(app, 'app.proxy', 'set app.maxIpsCount to the number of proxies');
+    return undefined;
+  }
+}
+
+function setRefusal({ response }: Context, { status, body }: HttpRefusal): void {
+  response.status = status;
+  response.set('Content-Type', 'application/json');
+  response.body = body;
+}
+
+function answerError(error: unknown, verdict: Verdict, context: Context): void {
+  if (error instanceof RejectedError && !context.headerSent) {
+    const { refusal, headers } = overloadResponse(error.retryAfterMs);
+    setHeaders(context.res, headers);
+    setRefusal(context, refusal);
+    return;
+  }
+  // For an error, as from `ctx.throw(401)`, Koa drops every header but the error's own.
+  if (error instanceof Error && keptLead(verdict, context.state)) {
+    Reflect.set(error, 'headers', { ...Reflect.get(error, 'headers'), ...toRecord(verdict.headers) });
+  }
+  throw error;
+}

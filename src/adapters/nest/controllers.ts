@@ -1,0 +1,58 @@
+import type { Type } from '@nestjs/common';
+import { type DiscoveryService, MetadataScanner, Reflector } from '@nestjs/core';
+import type { Checkpoint } from '../checkpoint.js';
+import { Routes } from '../routes.js';
+import { OWN_OPTIONS } from './decorators.js';
+import type { Refuse } from './options.js';
+
+type Handler = Pick<Type, 'name'>;
+
+const reflector = new Reflector();
+
+/** An application's limits by controller and handler. There is one, however many guards Nest makes. */
+export class Controllers {
+  readonly routes: Routes<Refuse>;
+  private readonly discovery: DiscoveryService;
+  /** By controller first, since several may inherit one handler. A controller's own rule is under itself. */
+  private readonly known = new Map<Type, Map<Handler, Checkpoint<Refuse> | undefined>>();
+  private readonly nameCounts = new Map<string, number>();
+
+  constructor(options: object, discovery: DiscoveryService) {
+    this.routes = new Routes(options);
+    this.discovery = discovery;
+  }
+
+  /** A wrong decorator stops the start, and every instance gives its rules their names in the same order. */
+  onModuleInit(): void {
+    for (const { metatype } of this.discovery.getControllers()) {
+      const prototype = metatype?.prototype;
+      for (const method of new MetadataScanner().getAllMethodNames(prototype)) {
+        this.checkpointOf(metatype as Type, prototype[method]);
+      }
+    }
+  }
+
+  checkpointOf(controller: Type, handler: Handler): Checkpoint<Refuse> | undefined {
+    const handlers = this.known.get(controller);
+    const known = handlers?.get(handler);
+    if (known !== undefined || handlers?.has(handler)) return known;
+    const checkpoint = this.open(controller, handler);
+    this.known.set(controller, (this.known.get(controller) ?? new Map()).set(handler, checkpoint));
+    return checkpoint;
+  }
+
+  private open(controller: Type, target: Handler): Checkpoint<Refuse> | undefined {
+    const own = optionsOf(target);
+    if (own === false) return undefined;
+    if (own === undefined) return target === controller ? this.routes.main : this.checkpointOf(controller, controller);
+    const name = target === controller ? controller.name : `${controller.name}.${target.name}`;
+    // Two modules may each have a controller of one name, and those must not share counters.
+    const count = (this.nameCounts.get(name) ?? 0) + 1;
+    this.nameCounts.set(name, count);
+    return this.routes.add(count === 1 ? name : `${name}#${count}`, own);
+  }
+}
+
+export function optionsOf(target: Handler): unknown {
+  return reflector.get(OWN_OPTIONS, target as Type);
+}

@@ -1,0 +1,26 @@
+import { type CustomDecorator, createParamDecorator, SetMetadata } from '@nestjs/common';
+import type { DecoratorOptions, NestRequest } from './options.js';
+
+/** Under this key, a controller or a handler has its options, or `false`. */
+export const OWN_OPTIONS = 'headgate:rateLimit';
+
+/**
+ * A rule in place of the module's limits. On a controller, its routes share the counters.
+ *
+ * @example
+ * \@RateLimit({ limit: 5, per: '15m', chargeOn: 401 })
+ */
+export function RateLimit<Request = NestRequest>(options: DecoratorOptions<Request>): CustomDecorator {
+  // Missing options must be refused at start-up, and not pass for no decorator.
+  return SetMetadata(OWN_OPTIONS, options ?? null);
+}
+
+/** No limit and no gate for a handler, or for a controller's handlers that have no `@RateLimit` of their own. */
+export function SkipRateLimit(): CustomDecorator {
+  return SetMetadata(OWN_OPTIONS, false);
+}
+
+/** Gives a handler's parameter the request's `RateLimitInfo`, or `undefined` if no rule counted it. */
+export const RateLimitDecision: () => ParameterDecorator = createParamDecorator(
+  (_data, context) => context.switchToHttp().getRequest<NestRequest>().rateLimit,
+);

@@ -1,0 +1,27 @@
+import { type ArgumentsHost, Catch, HttpException } from '@nestjs/common';
+import { BaseExceptionFilter } from '@nestjs/core';
+import { RejectedError } from '../../base/errors.js';
+import { overloadResponse } from '../../signals/refusal.js';
+import { setPlatformHeaders } from './platform.js';
+
+/** How the guard refuses, so that exception filters see it. The headers are set by then. */
+export class RateLimitException extends HttpException {
+  constructor(body: string | object, status: number) {
+    // A stack would say nothing, and taking one costs more than all the rest of a refusal.
+    const { stackTraceLimit } = Error;
+    Reflect.set(Error, 'stackTraceLimit', 0);
+    super(body, status);
+    Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  }
+}
+
+/** Answers a `RejectedError` that escapes a handler with 503 and its hint, where Nest would send a 500. */
+export class RejectionFilter extends BaseExceptionFilter<RejectedError> {
+  override catch(error: RejectedError, host: ArgumentsHost): void {
+    if (host.getType() !== 'http') throw error;
+    const { refusal, headers } = overloadResponse(error.retryAfterMs);
+    setPlatformHeaders(host.getArgByIndex(1), headers);
+    super.catch(new RateLimitException(JSON.parse(refusal.body), refusal.status) as never, host);
+  }
+}
+Catch(RejectedError)(RejectionFilter);

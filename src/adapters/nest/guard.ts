@@ -1,0 +1,58 @@
+import { type CanActivate, type ExecutionContext, Inject } from '@nestjs/common';
+import { OptionError } from '../../base/errors.js';
+import type { Listenable } from '../../base/events.js';
+import type { Eventually } from '../../base/eventually.js';
+import type { RuleEvents } from '../../rules/rule-set.js';
+import type { Verdict } from '../../rules/verdict.js';
+import { type Checkpoint, describeRefusal } from '../checkpoint.js';
+import { Controllers, optionsOf } from './controllers.js';
+import { RateLimitException } from './exceptions.js';
+import type { NestRequest, Refuse } from './options.js';
+import { applyToPlatform, translate } from './platform.js';
+
+/** On the context, which all of a request's guards share. */
+const JUDGED = Symbol('judged');
+
+/** Enforces the module's options and the decorators'. A request is counted once, however often it meets the guard. */
+export class RateLimitGuard implements CanActivate, Listenable<RuleEvents> {
+  /** Hears the decisions of the whole application. */
+  readonly on: Listenable<RuleEvents>['on'];
+  private readonly controllers: Controllers;
+
+  constructor(controllers: Controllers) {
+    this.controllers = controllers;
+    this.on = controllers.routes.on.bind(controllers.routes);
+  }
+
+  canActivate(context: ExecutionContext & { [JUDGED]?: true }): Eventually<boolean> {
+    if (context.getType() !== 'http') return passOther(context);
+    const checkpoint = this.controllers.checkpointOf(context.getClass(), context.getHandler());
+    if (checkpoint === undefined || context[JUDGED]) return true;
+    context[JUDGED] = true;
+    const verdict = checkpoint.judge(translate(context.getArgByIndex(0), context.getArgByIndex(1)));
+    if (verdict instanceof Promise) return verdict.then((settled) => enforce(checkpoint, settled, context));
+    return enforce(checkpoint, verdict, context);
+  }
+}
+Inject(Controllers)(RateLimitGuard, undefined, 0);
+
+function enforce(checkpoint: Checkpoint<Refuse>, verdict: Verdict, context: ExecutionContext): Eventually<boolean> {
+  const request = context.getArgByIndex<NestRequest>(0);
+  applyToPlatform(verdict, request, context.getArgByIndex(1));
+  const { refusal } = verdict;
+  if (refusal === undefined) return true;
+  const refuse = checkpoint.refuserOf(verdict);
+  if (refuse === undefined) throw new RateLimitException(JSON.parse(refusal.body), refusal.status);
+  return Promise.resolve(refuse(request, describeRefusal(verdict))).then((body) => {
+    throw new RateLimitException(body ?? JSON.parse(refusal.body), refusal.status);
+  });
+}
+
+/** A resolver or a message handler goes by, unless a decorator has promised it a limit that it would not get. */
+function passOther(context: ExecutionContext): true {
+  const handler = context.getHandler();
+  if (!optionsOf(handler)) return true;
+  throw new OptionError(
+    `@RateLimit on ${handler.name} is for HTTP routes, and this is ${context.getType()}: call a limiter in the handler`,
+  );
+}

@@ -1,0 +1,19 @@
+import type { AddressOptions } from '../../rules/options.js';
+import { readAddress } from '../address.js';
+import { RateLimitModule } from './module.js';
+import { translate } from './platform.js';
+
+export * from '../shared-exports.js';
+export { RateLimit, RateLimitDecision, SkipRateLimit } from './decorators.js';
+export { RateLimitException } from './exceptions.js';
+export { RateLimitGuard } from './guard.js';
+export { type AsyncModuleOptions, RateLimitModule } from './module.js';
+export type { DecoratorOptions, ModuleOptions, NestRequest } from './options.js';
+
+/** `RateLimitModule.forRoot`, under the name that every adapter has. */
+export const rateLimit: typeof RateLimitModule.forRoot = RateLimitModule.forRoot;
+
+/** The client's IPv4 address or IPv6 network, as a rule would count it. `undefined` if the connection has none. */
+export function clientAddress(request: object, options?: AddressOptions): string | undefined {
+  return readAddress(translate(request, undefined), options);
+}

@@ -1,0 +1,82 @@
+// For frameworks in which an application has limits, and a route may have its own in their place.
+import { invalid, OptionError } from '../base/errors.js';
+import { Emitter, type Listenable } from '../base/events.js';
+import { isRecord } from '../base/options.js';
+import { LIMIT_FIELDS } from '../limiter/limit-options.js';
+import { DEFAULT_NAME } from '../limiter/limit-set.js';
+import type { RuleEvents } from '../rules/rule-set.js';
+import { isForGateAlone } from '../rules/schema/rule.js';
+import { Checkpoint } from './checkpoint.js';
+import { COUNTING_FIELDS } from './options.js';
+
+type Options = Record<string, unknown>;
+
+/** What says which requests are limited, and by how much. A route takes over everything else. */
+const OWN_FIELDS = [
+  ...LIMIT_FIELDS,
+  ...['limits', 'tiers', 'defaultTier', 'tier', 'cost', 'chargeOn', 'maxWait', 'name', 'match', 'policy', 'rules'],
+];
+
+const UNLIMITED = { name: DEFAULT_NAME, limit: 'unlimited', per: '1s' };
+
+export class Routes<Refuse> implements Listenable<RuleEvents> {
+  /** For routes with no options of their own. Missing if the application gave only settings. */
+  readonly main: Checkpoint<Refuse> | undefined;
+  private readonly inherited: Options;
+  private readonly events = new Emitter<RuleEvents>('decision');
+  /** Events are not built until someone listens, so these are only relayed from then on. */
+  private readonly unheard: Checkpoint<Refuse>[] = [];
+
+  constructor(options: object) {
+    if (!isRecord(options)) throw invalid('options', options, "use a rule such as { limit: 100, per: '1m' }, or {}");
+    const hasRules = [...OWN_FIELDS, 'gate'].some((field) => field in options);
+    // Settings alone are checked beside a rule that is never asked.
+    const checkpoint = this.open(hasRules ? options : { ...options, ...UNLIMITED });
+    this.main = hasRules ? checkpoint : undefined;
+    const { engine, gates } = checkpoint.rules;
+    this.inherited = {
+      ...without({ ...(options.policy as object), ...options }, OWN_FIELDS),
+      store: engine.store,
+      gate: gates.byName.get(DEFAULT_NAME),
+    };
+  }
+
+  /** `name` is the route's, and serves as its rule's unless `options` give one. */
+  add(name: string, options: unknown): Checkpoint<Refuse> {
+    try {
+      if (!isRecord(options) || 'policy' in options) {
+        throw invalid('rateLimit', options, "a route takes one rule, such as { limit: 5, per: '1m' }, and no policy");
+      }
+      // With a key, a rule that lacks a limit is refused, and does not pass for one that only wants the gate.
+      const inherited = isForGateAlone(options)
+        ? without(this.inherited, COUNTING_FIELDS)
+        : { key: 'ip', ...this.inherited };
+      return this.open({ name, ...inherited, ...options });
+    } catch (error) {
+      throw error instanceof OptionError ? new OptionError(`${name}: ${error.message}`) : error;
+    }
+  }
+
+  on<Name extends keyof RuleEvents>(name: Name, listener: (event: RuleEvents[Name]) => void): () => void {
+    const off = this.events.on(name, listener);
+    this.relay();
+    return off;
+  }
+
+  private open(options: Options): Checkpoint<Refuse> {
+    const checkpoint = new Checkpoint<Refuse>(options);
+    this.unheard.push(checkpoint);
+    if (this.events.heard) this.relay();
+    return checkpoint;
+  }
+
+  private relay(): void {
+    for (const { rules } of this.unheard.splice(0)) {
+      rules.events.on('decision', (event) => this.events.emit('decision', event));
+    }
+  }
+}
+
+function without(options: Options, fields: readonly string[]): Options {
+  return Object.fromEntries(Object.entries(options).filter(([field]) => !fields.includes(field)));
+}

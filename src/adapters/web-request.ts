@@ -1,0 +1,78 @@
+// Translation from the standard Request, with what each runtime passes beside it.
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Arrival } from './checkpoint.js';
+import { NodeRequest } from './node-http.js';
+import type { WaitUntil } from './options.js';
+
+/** The argument after the request. Elsewhere it is the user's own bindings, in which any name may mean anything. */
+interface Surroundings {
+  /** Bun's server, which Hono also takes as `server`. */
+  requestIP?(request: Request): { address?: unknown } | null;
+  server?: Surroundings;
+  /** Deno. */
+  remoteAddr?: { hostname?: unknown };
+  /** @hono/node-server. */
+  incoming?: IncomingMessage;
+  outgoing?: ServerResponse;
+}
+
+export class WebRequest<Native> implements Arrival<Native> {
+  readonly peer: string | undefined;
+  readonly native: Native;
+  readonly request: Request;
+  /** On Node, which tells of the exchange's end more exactly, and more cheaply, than a signal and a stream do. */
+  readonly response: ServerResponse | undefined;
+  private readonly node: NodeRequest | undefined;
+  private readonly contexts: () => readonly unknown[];
+
+  /** `contexts` gives the objects of which one may have the runtime's `waitUntil`. */
+  constructor(request: Request, native: Native, second: unknown, contexts: () => readonly unknown[]) {
+    const around = (second ?? {}) as Surroundings;
+    const { incoming, outgoing } = around;
+    this.request = request;
+    this.native = native;
+    this.contexts = contexts;
+    this.node = typeof incoming?.socket === 'object' ? new NodeRequest(incoming, outgoing) : undefined;
+    this.response = this.node && outgoing;
+    this.peer = this.node === undefined ? peerOf(request, around) : this.node.peer;
+  }
+
+  get method(): string {
+    return this.request.method.toUpperCase();
+  }
+
+  get target(): string {
+    return this.request.url;
+  }
+
+  get certificateNames(): readonly string[] | undefined {
+    return this.node?.certificateNames;
+  }
+
+  get gone(): boolean {
+    return this.node?.gone ?? this.request.signal.aborted;
+  }
+
+  header(name: string): string | undefined {
+    return this.request.headers.get(name) ?? undefined;
+  }
+
+  whenGone(listener: () => void): void {
+    if (this.response !== undefined) this.node?.whenGone(listener);
+    else if (this.request.signal.aborted) listener();
+    else this.request.signal.addEventListener('abort', listener, { once: true });
+  }
+
+  findWaitUntil(): WaitUntil | undefined {
+    const contexts = this.contexts() as ({ waitUntil?: WaitUntil } | undefined)[];
+    const context = contexts.find((each) => typeof each?.waitUntil === 'function');
+    return context?.waitUntil?.bind(context);
+  }
+}
+
+function peerOf(request: Request, around: Surroundings): string | undefined {
+  const server = typeof around.requestIP === 'function' ? around : around.server;
+  const address =
+    typeof server?.requestIP === 'function' ? server.requestIP(request)?.address : around.remoteAddr?.hostname;
+  return typeof address === 'string' ? address : undefined;
+}

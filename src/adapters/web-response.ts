@@ -1,0 +1,125 @@
+// Translation to the standard Response.
+import type { Eventually } from '../base/eventually.js';
+import { isSlot } from '../limiter/charge.js';
+import type { Verdict } from '../rules/verdict.js';
+import type { HttpRefusal } from '../signals/refusal.js';
+import { isList, toRecord } from './headers.js';
+import { follow } from './node-http.js';
+import type { WebRequest } from './web-request.js';
+
+export function refusalResponse({ status, body }: HttpRefusal, headers: readonly string[]): Response {
+  const record = toRecord(headers);
+  record['Content-Type'] = 'application/json';
+  return new Response(body, { status, headers: record });
+}
+
+/** A handler that upgrades to a WebSocket gives a 101, which must reach the runtime as it is, or on Bun nothing. */
+export function isOrdinary(response: Response | undefined): response is Response {
+  return response !== undefined && response?.status >= 200;
+}
+
+/** `response` itself, unless its headers cannot change, as those from `fetch` and `Response.redirect` cannot. */
+export function withHeaders(response: Response, headers: readonly string[]): Response {
+  try {
+    addHeaders(response.headers, headers);
+    return response;
+  } catch {
+    const copy = new Response(response.body, response);
+    addHeaders(copy.headers, headers);
+    return copy;
+  }
+}
+
+function addHeaders(target: Headers, headers: readonly string[]): void {
+  for (let i = 0; i < headers.length; i += 2) {
+    const [name, value] = [headers[i] as string, headers[i + 1] as string];
+    if (!isList(name)) target.set(name, value);
+    // A response with no body may be one that the application sends again and again.
+    else if (!target.get(name)?.includes(value)) target.append(name, value);
+  }
+}
+
+/** Tells the verdict how its response goes. What it returns, if anything, must be given the handler's outcome. */
+export function attend(verdict: Verdict, request: WebRequest<unknown>): Ending | undefined {
+  if (verdict.finish === undefined) return undefined;
+  if (request.response === undefined) return new Ending(verdict, request);
+  follow(request.response, verdict);
+  return undefined;
+}
+
+/** The last resort for a body that is neither read nor cancelled, as when other middleware sends another instead. */
+let dropped: FinalizationRegistry<Ending> | undefined;
+
+/** Finishes a verdict exactly once, and before the response ends, after which a serverless instance may be frozen. */
+export class Ending {
+  private readonly verdict: Verdict;
+  private readonly request: WebRequest<unknown>;
+  private status: number | undefined = undefined;
+  private ended = false;
+  private work: Eventually<unknown> = undefined;
+
+  constructor(verdict: Verdict, request: WebRequest<unknown>) {
+    this.verdict = verdict;
+    this.request = request;
+    request.whenGone(() => this.end());
+  }
+
+  /** The response to send in place of the handler's. */
+  async responded<Result extends Response | undefined>(response: Result): Promise<Result | Response> {
+    const { begin, charges } = this.verdict;
+    this.status = response?.status ?? 101;
+    if (!this.ended) begin?.(this.status);
+    const holds = begin !== undefined || charges.some(({ items }) => items.some(isSlot));
+    // Only then is the body looked at, which costs a runtime its short cuts for text and files.
+    if (holds && !this.ended && this.request.method !== 'HEAD' && isOrdinary(response)) {
+      // Bun works out a file's type when the headers are first read, and cannot once the body has been taken.
+      const { headers, status, statusText, body } = response;
+      if (body !== null && !body.locked) return new Response(watched(body, this), { headers, status, statusText });
+    }
+    await this.end();
+    return response;
+  }
+
+  /** What the runtime makes of an error is not known: Next.js answers some with 401. So the charge stands. */
+  async failed(): Promise<void> {
+    if (!this.ended) this.verdict.begin?.(500);
+    await this.end();
+  }
+
+  end(): Eventually<unknown> {
+    if (!this.ended) {
+      this.ended = true;
+      this.work = this.verdict.finish?.(this.status);
+    }
+    return this.work;
+  }
+}
+
+function watched(body: ReadableStream<Uint8Array>, ending: Ending): ReadableStream<Uint8Array> {
+  const reader = body.getReader();
+  const stream = new ReadableStream<Uint8Array>(
+    {
+      async pull(controller) {
+        const { done, value } = await reader.read().catch(async (error) => {
+          await ending.end();
+          throw error;
+        });
+        if (!done) return controller.enqueue(value);
+        await ending.end();
+        controller.close();
+      },
+      async cancel(reason) {
+        await Promise.all([ending.end(), reader.cancel(reason)]);
+      },
+    },
+    // With room for one chunk more, a body of one chunk reaches its end whether or not anyone reads it.
+    { highWaterMark: 2 },
+  );
+  dropped ??= new FinalizationRegistry(endDropped);
+  dropped.register(stream, ending);
+  return stream;
+}
+
+function endDropped(ending: Ending): void {
+  void ending.end();
+}

@@ -1,0 +1,23 @@
+import Fastify from 'fastify';
+import { rateLimit } from '../../../src/adapters/fastify.js';
+import { listenOnLoopback } from '../../support/http.js';
+import { deferred, middleware, responseOf } from '../middleware.js';
+
+export async function listen(app) {
+  await app.ready();
+  return listenOnLoopback(app.server);
+}
+
+export const fastifyFront = middleware({
+  rateLimit: deferred,
+  async mount(limits, service) {
+    const app = Fastify().setErrorHandler((error, _request, reply) => {
+      if (error.statusCode === 503) throw error;
+      reply.code(500).send(error.message);
+    });
+    for (const limit of limits) limit.connect((await app.register(rateLimit, limit.options)).rateLimit);
+    return listen(app.all('*', (request) => responseOf(service, request, request.rateLimit)));
+  },
+  refuseWith: (textOf) => (_request, _reply, refusal) => textOf(refusal),
+  jsonType: 'application/json; charset=utf-8',
+});

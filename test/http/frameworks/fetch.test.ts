@@ -1,0 +1,12 @@
+import { describe } from 'vitest';
+import { enforcesPolicies, takesCode } from '../suite/index.js';
+import { fetchFront, nodeServer, standardServer } from './web-fronts.js';
+
+// In this order, since Hono's server puts its own Response in place of the standard one.
+describe.each([
+  ['with the standard objects alone', fetchFront(standardServer)],
+  ['on Node', fetchFront(nodeServer)],
+])('%s', (_where, front) => {
+  enforcesPolicies(front);
+  takesCode(front);
+});
