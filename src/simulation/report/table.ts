@@ -1,24 +1,14 @@
+import { formatMs, formatNumber } from '../../report/figures.js';
+import type { Table } from '../../report/table.js';
 import type { Run } from '../compare.js';
 import type { Summary } from '../record.js';
 import { fullRate, type Scenario } from '../scenario.js';
 
-export const HEADINGS = [
-  'protection',
-  'client',
-  'goodput/s',
-  'answered',
-  'refused',
-  'timed out',
-  'p50',
-  'p99',
-  'sent/call',
-];
-/** The columns before this one hold names, and the rest figures. */
-export const FIRST_FIGURE = 2;
+const HEADINGS = ['protection', 'client', 'goodput/s', 'answered', 'refused', 'timed out', 'p50', 'p99', 'sent/call'];
 
 /** A row for each run and, where there are several clients, one more for each of them. */
-export function tableRows({ clients }: Scenario, runs: readonly Run[]): string[][] {
-  return runs.flatMap(({ name, recording }) => [
+export function tableOf({ clients }: Scenario, runs: readonly Run[]): Table {
+  const rows = runs.flatMap(({ name, recording }) => [
     [name, 'all', ...figures(recording.summary())],
     ...(clients.length > 1 ? clients : []).map((traffic, client) => [
       '',
@@ -26,6 +16,7 @@ export function tableRows({ clients }: Scenario, runs: readonly Run[]): string[]
       ...figures(recording.summary({ client })),
     ]),
   ]);
+  return { headings: HEADINGS, wordColumns: [0, 1], rows };
 }
 
 export function describeService({ service, duration }: Scenario): string {
@@ -44,13 +35,4 @@ function figures({ goodput, answered, refused, timedOut, p50Ms, p99Ms, attempts 
     formatMs(p99Ms),
     calls ? (attempts / calls).toFixed(2) : '-',
   ];
-}
-
-export function formatNumber(value: number): string {
-  return value.toLocaleString('en', { maximumSignificantDigits: 3 });
-}
-
-export function formatMs(ms: number): string {
-  if (Number.isNaN(ms)) return '-';
-  return ms < 1000 ? `${formatNumber(ms)} ms` : `${formatNumber(ms / 1000)} s`;
 }

@@ -1,17 +1,10 @@
+import { printable } from '../../report/printable.js';
+import { textTable } from '../../report/table.js';
 import type { Run } from '../compare.js';
 import type { Scenario } from '../scenario.js';
-import { describeService, FIRST_FIGURE, HEADINGS, tableRows } from './table.js';
+import { describeService, tableOf } from './table.js';
 
 export function textReport(scenario: Scenario, runs: readonly Run[]): string {
-  const rows = [HEADINGS, ...tableRows(scenario, runs)].map((row) => row.map(printable));
-  const widths = HEADINGS.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
-  const pad = (cell: string, column: number): string =>
-    column < FIRST_FIGURE ? cell.padEnd(widths[column] ?? 0) : cell.padStart(widths[column] ?? 0);
-  const title = printable([scenario.name, scenario.description].filter(Boolean).join(': '));
-  return [title, describeService(scenario), '', ...rows.map((row) => row.map(pad).join('  '))].join('\n');
-}
-
-/** A name from a file must not steer the terminal. */
-function printable(text: string): string {
-  return text.replace(/\p{Cc}/gu, ' ');
+  const title = [scenario.name, scenario.description].filter(Boolean).join(': ').replace(/\s+/g, ' ');
+  return [printable(title), describeService(scenario), '', ...textTable(tableOf(scenario, runs))].join('\n');
 }

@@ -1,0 +1,2 @@
+// Loaded before the command, to say what it used.
+process.on('exit', () => process.stderr.write(JSON.stringify(process.resourceUsage())));

@@ -1,0 +1,101 @@
+import { createReadStream, type Stats, statSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { invalid, OptionError } from '../base/errors.js';
+import { readCount } from '../base/options.js';
+import { readPolicyFile } from '../policy/read.js';
+import { type Candidate, candidateOf } from '../replay/candidate.js';
+import { readOwnFields } from '../replay/logs/own-fields.js';
+import type { Log } from '../replay/logs/traffic.js';
+import { replay } from '../replay/replay.js';
+import { htmlReport } from '../replay/report/html.js';
+import { ProgressBar } from '../replay/report/progress-bar.js';
+import { textReport } from '../replay/report/text.js';
+import { printableJson } from '../report/printable.js';
+import { toNumber } from '../rules/schema/fields.js';
+
+interface ReplayOptions {
+  compare?: string;
+  suggest?: string | true;
+  field?: string[];
+  top: string;
+  html?: string;
+  json?: boolean;
+}
+
+interface LogFile extends Log {
+  /** Missing for standard input. */
+  readonly stats: Stats | undefined;
+}
+
+const DEFAULT_SHARE = '99%';
+const MAX_TOP = 10_000;
+
+export async function replayCommand(policyFile: string, paths: string[], options: ReplayOptions): Promise<void> {
+  const share =
+    options.suggest === undefined ? undefined : readShare(options.suggest === true ? DEFAULT_SHARE : options.suggest);
+  const top = Math.min(MAX_TOP, readCount('--top', toNumber(options.top), 0));
+  const fields = readOwnFields('--field', options.field ?? []);
+  const policy = await readCandidate(policyFile);
+  const compare = options.compare === undefined ? undefined : await readCandidate(options.compare);
+  const logs = findLogs(paths);
+  if (options.html !== undefined) checkOutput(options.html, [policyFile, options.compare ?? [], paths].flat());
+
+  const bytes = logs.reduce((sum, { stats }) => sum + (stats?.isFile() ? stats.size : NaN), 0);
+  const progress = process.stderr.isTTY ? new ProgressBar(process.stderr, bytes) : undefined;
+  const report = await replay(policy, logs, { compare, share, fields, top, progress }).finally(() => progress?.erase());
+
+  console.log(options.json ? printableJson(report) : textReport(report));
+  if (options.html !== undefined) await writeFile(options.html, htmlReport(report));
+  if (report.requests === 0 && report.skipped > 0) {
+    throw new Error(
+      'No line has both a time and an address. JSON needs one object to a line, and --field says where it holds them.',
+    );
+  }
+  if (options.json) return;
+  console.log(options.html === undefined ? '\nFor plots, add --html report.html' : `\nPlots are in ${options.html}`);
+}
+
+async function readCandidate(file: string): Promise<Candidate> {
+  return candidateOf(file, await readPolicyFile(file));
+}
+
+/** `99%`, `99` or `0.99`. A bare 1 could be either. */
+function readShare(text: string): number {
+  const number = Number(toNumber(text.replace(/\s*%$/, '')));
+  const isPercent = text.endsWith('%') || number > 1;
+  if (number > 0 && number <= 100 && (isPercent || number < 1)) return isPercent ? Number(`${number}e-2`) : number;
+  throw invalid('--suggest', text, 'use the share of callers to leave untouched, such as 99% or 100%');
+}
+
+/** Finds what is wrong with any of them before the first is read. */
+function findLogs(paths: readonly string[]): LogFile[] {
+  if (paths.length === 0 && process.stdin.isTTY) throw new OptionError('Name a log, or pipe one in');
+  const seen = new Set<string>();
+  return (paths.length === 0 ? ['-'] : paths).map((path) => {
+    const stats = path === '-' ? undefined : statSync(path, { throwIfNoEntry: false });
+    if (path !== '-' && stats === undefined) throw new Error(`Cannot read ${path}: there is no such file`);
+    if (stats?.isDirectory()) throw invalid('log', path, 'it is a folder; name its files, as with *.log');
+    const identity = identityOf(path);
+    if (seen.has(identity)) throw invalid('log', path, 'its requests would count twice; name it once');
+    seen.add(identity);
+    return path === '-'
+      ? { name: 'standard input', stats, open: () => process.stdin }
+      : { name: path, stats, open: () => createReadStream(path) };
+  });
+}
+
+/** Before the work, which may be long. `--html *.log` is an easy slip, and would overwrite a log. */
+function checkOutput(path: string, inputs: readonly string[]): void {
+  if (!statSync(dirname(path), { throwIfNoEntry: false })?.isDirectory())
+    throw invalid('--html', path, 'there is no such folder');
+  const exists = statSync(path, { throwIfNoEntry: false })?.isFile();
+  if (inputs.map(identityOf).includes(identityOf(path)) || (exists && !/\.html?$/i.test(path)))
+    throw invalid('--html', path, 'that file would be overwritten; use a name such as report.html');
+}
+
+/** The same for every name of one file. */
+function identityOf(path: string): string {
+  const stats = statSync(path, { bigint: true, throwIfNoEntry: false });
+  return stats?.isFile() ? `${stats.dev}:${stats.ino}` : path;
+}

@@ -1,0 +1,92 @@
+import { type LimitSettings, readLimit } from '../limiter/limit-options.js';
+import { namesCaller } from '../rules/keys.js';
+import { type LimitConfig, type LimitsConfig, limitOptionsOf } from '../rules/schema/limit.js';
+import type { PolicyConfig } from '../rules/schema/policy.js';
+import { limitsIn, type RuleConfig } from '../rules/schema/rule.js';
+import { formatPeriod } from './report/words.js';
+import type { Amount } from './results.js';
+
+/** One limit of one tier of one rule, as something to turn up and down. */
+export interface Dial {
+  readonly rule: RuleConfig;
+  readonly tier: string | undefined;
+  readonly name: string;
+  readonly config: LimitConfig;
+  readonly settings: LimitSettings;
+  readonly isByCaller: boolean;
+}
+
+/** A limit of 0 is there to shut requests out, so it is not one to turn. */
+export function dialsOf({ rules }: PolicyConfig): Dial[] {
+  const dials = rules.flatMap((rule) =>
+    limitsIn(rule).map(({ path, name, limit, key }) => ({
+      rule,
+      tier: path[0] === 'tiers' ? String(path[1]) : undefined,
+      name,
+      config: limit as LimitConfig,
+      settings: readLimit(limitOptionsOf(limit)),
+      isByCaller: namesCaller(key),
+    })),
+  );
+  return dials.filter(({ settings }) => settings.limit > 0);
+}
+
+export function periodOf({ settings: { algorithm, per, period } }: Dial): string | null {
+  return algorithm === 'concurrent' ? null : (period ?? formatPeriod(per));
+}
+
+/** A `burst` keeps its proportion to the limit, so that the bucket keeps its shape. */
+export function amountAt({ config, settings }: Dial, limit: number): Amount {
+  if (limit === Infinity) return { limit: 'unlimited' };
+  if (config.burst === undefined) return { limit };
+  if (limit === settings.limit || settings.limit === Infinity) return { limit, burst: settings.burst };
+  return { limit, burst: Math.ceil((limit * settings.burst) / settings.limit) };
+}
+
+/** The policy with only this limit, enforced, over the requests that it would count. */
+export function alone(policy: PolicyConfig, dial: Dial, amount: Amount): PolicyConfig {
+  const { rule, tier, name, config, isByCaller } = dial;
+  const callers = Object.entries(policy.callers ?? {});
+  // A caller with a limit of its own by this name is not held to this one.
+  const apart = callers.filter(([, { limits = {} }]) => isByCaller && Object.hasOwn(limits, name));
+  const only = withLimits(rule, (_, each) => (each === tier ? { [name]: { ...config, ...amount } } : {}));
+  return {
+    ...policy,
+    callers: Object.fromEntries(callers.map(([each, caller]) => [each, { ...caller, limits: undefined }])),
+    rules: [
+      {
+        ...only,
+        dryRun: false,
+        maxWait: rule.dryRun ? undefined : rule.maxWait,
+        onMissingKey: rule.onMissingKey === 'deny' ? 'skip' : rule.onMissingKey,
+        exempt: [...(rule.exempt ?? []), ...apart.map(([each]) => each)],
+      },
+    ],
+  };
+}
+
+/** The whole policy, with these of its limits changed. */
+export function withAmounts(policy: PolicyConfig, amounts: ReadonlyMap<Dial, Amount>): PolicyConfig {
+  const rules = policy.rules.map((rule) =>
+    withLimits(rule, (limits, tier) => {
+      const own = [...amounts].filter(([dial]) => dial.rule === rule && dial.tier === tier);
+      return {
+        ...limits,
+        ...Object.fromEntries(own.map(([{ name, config }, amount]) => [name, { ...config, ...amount }])),
+      };
+    }),
+  );
+  return { ...policy, rules };
+}
+
+function withLimits(
+  rule: RuleConfig,
+  change: (limits: LimitsConfig, tier: string | undefined) => LimitsConfig,
+): RuleConfig {
+  if (rule.tiers === undefined) {
+    const limits = Object.fromEntries(limitsIn(rule).map(({ name, limit }) => [name, limit as LimitConfig]));
+    return { ...rule, limits: change(limits, undefined) };
+  }
+  const tiers = Object.entries(rule.tiers).map(([tier, limits]) => [tier, change(limits, tier)]);
+  return { ...rule, tiers: Object.fromEntries(tiers) };
+}

@@ -1,0 +1,188 @@
+import { isRecord } from '../../base/options.js';
+import { DIALECTS, DURATION_UNITS, type DurationUnit, type Fields, USUAL, usualFieldsOf } from './dialects.js';
+import { type Lack, lastAddressIn, oneLine, type ParsedEntry, packHeader, statusIn, UNKNOWN } from './entry.js';
+import { isInWholeSeconds, parseTime } from './time.js';
+
+type Json = Record<string, unknown>;
+type Scalar = string | number;
+type Getter = (line: Json) => unknown;
+
+/** Only an OPTIONS request is asked for these. */
+const PREFLIGHT_HEADERS = ['origin', 'access-control-request-method'];
+const DURATION = /^(\d+(?:\.\d+)?)(s|ms|us|µs|ns)?$/;
+/** Longer than any real request, and short enough for the virtual clock to get through. */
+const MAX_DURATION_MS = 30 * 86_400_000;
+
+/** Reads lines of JSON, each in whichever dialect it is. */
+export class JsonReader {
+  private readonly marked: readonly (readonly [mark: Getter, reader: DialectReader])[];
+  private readonly usual: DialectReader;
+
+  /** The user's `own` fields come before any dialect's. */
+  constructor(headerNames: readonly string[], own: Fields) {
+    this.marked = DIALECTS.map((dialect) => [
+      getter(dialect.mark),
+      new DialectReader(`${dialect.format} JSON`, [dialect, USUAL], own, headerNames),
+    ]);
+    this.usual = new DialectReader('JSON', [USUAL], own, headerNames);
+  }
+
+  read(line: Json): ParsedEntry | Lack {
+    for (const [mark, reader] of this.marked) {
+      if (mark(line) !== undefined) return reader.read(line);
+    }
+    return this.usual.read(line);
+  }
+}
+
+class DialectReader {
+  private readonly format: string;
+  private readonly times: readonly { get: Getter; isEnd: boolean }[];
+  private readonly durations: readonly { get: Getter; unit: DurationUnit }[];
+  private readonly fields: Record<'address' | 'method' | 'path' | 'query' | 'request' | 'status' | 'headers', Getter[]>;
+  private readonly headers: readonly { name: string; own: Getter[]; usual: Getter[]; forPreflight: boolean }[];
+
+  constructor(format: string, known: readonly Fields[], own: Fields, headerNames: readonly string[]) {
+    const layers = [own, ...known];
+    // What the user names stands alone: to fall back on another address would count the wrong caller in silence.
+    const all = (field: keyof DialectReader['fields']): Getter[] =>
+      (own[field] ?? known.flatMap((layer) => layer[field] ?? [])).map(getter);
+    this.format = format;
+    this.times = (own.start || own.end ? [own] : known).flatMap(({ start = [], end = [] }) =>
+      [...start, ...end].map((path, index) => ({ get: getter(path), isEnd: index >= start.length })),
+    );
+    this.durations = layers.flatMap(({ duration = {} }) =>
+      Object.entries(duration).map(([path, unit]) => ({ get: getter(path), unit })),
+    );
+    this.fields = {
+      address: all('address'),
+      method: all('method'),
+      path: all('path'),
+      query: all('query'),
+      request: all('request'),
+      status: all('status'),
+      headers: all('headers'),
+    };
+    this.headers = [...new Set([...headerNames, ...PREFLIGHT_HEADERS])].map((name) => {
+      const named = ({ header = {} }: Fields): readonly string[] => (Object.hasOwn(header, name) && header[name]) || [];
+      return {
+        name,
+        own: named(own).map(getter),
+        usual: [...known.flatMap(named), ...usualFieldsOf(name)].map(getter),
+        forPreflight: !headerNames.includes(name),
+      };
+    });
+  }
+
+  read(line: Json): ParsedEntry | Lack {
+    for (const { get, isEnd } of this.times) {
+      const written = get(line);
+      const time = parseTime(written);
+      if (!Number.isNaN(time)) return this.readAt(line, time, isEnd, isInWholeSeconds(written as Scalar));
+    }
+    return 'no time';
+  }
+
+  private readAt(line: Json, time: number, isEnd: boolean, inWholeSeconds: boolean): ParsedEntry | Lack {
+    const { fields } = this;
+    const peer = this.addressOf(line);
+    if (peer === undefined) return 'no address';
+    let method = first(fields.method, line);
+    let target = first(fields.path, line);
+    if (method === undefined || target === undefined) {
+      const words = first(fields.request, line)?.split(' ', 2) ?? [];
+      if (words.length === 2) [method, target] = [method ?? words[0], target ?? words[1]];
+    }
+    const query = target === undefined || target.includes('?') ? undefined : first(fields.query, line);
+    const durationMs = this.durationOf(line);
+    // A time in whole seconds is already early by half a second on average.
+    const sinceStart = !isEnd || durationMs < 0 ? 0 : inWholeSeconds ? durationMs - (durationMs % 1000) : durationMs;
+    method = oneLine(method?.toUpperCase() ?? UNKNOWN);
+    return {
+      time: Math.max(0, time - Math.round(sinceStart)),
+      durationMs,
+      status: statusIn(first(fields.status, line)),
+      peer,
+      method,
+      target: oneLine(query === undefined ? (target ?? UNKNOWN) : `${target}?${query}`),
+      headers: this.headersOf(line, method === 'OPTIONS'),
+      format: this.format,
+      inWholeSeconds,
+    };
+  }
+
+  private addressOf(line: Json): string | undefined {
+    for (const get of this.fields.address) {
+      const value = get(line);
+      const address = typeof value === 'string' ? lastAddressIn(value) : undefined;
+      if (address !== undefined) return address;
+    }
+    return undefined;
+  }
+
+  private durationOf(line: Json): number {
+    for (const { get, unit } of this.durations) {
+      const value = get(line);
+      const ms = typeof value === 'number' ? value * DURATION_UNITS[unit] : parseDurationText(value, unit);
+      if (ms >= 0) return Math.min(ms, MAX_DURATION_MS);
+    }
+    return -1;
+  }
+
+  private headersOf(line: Json, mayBePreflight: boolean): string {
+    let packed = '';
+    for (const { name, own, usual, forPreflight } of this.headers) {
+      if (forPreflight && !mayBePreflight) continue;
+      packed += packHeader(name, own.length > 0 ? first(own, line) : (this.listed(line, name) ?? first(usual, line)));
+    }
+    return packed;
+  }
+
+  private listed(line: Json, name: string): string | undefined {
+    for (const get of this.fields.headers) {
+      const headers = get(line);
+      if (!isRecord(headers)) continue;
+      for (const key in headers) {
+        if (key.length === name.length && key.toLowerCase() === name) return textOf(headers[key]);
+      }
+      return undefined;
+    }
+    return undefined;
+  }
+}
+
+/** Dots reach into objects, unless a field has that very name. */
+function getter(path: string): Getter {
+  if (!path.includes('.')) return (line) => line[path];
+  const steps = path.split('.');
+  return (line) => {
+    let value: unknown = line;
+    for (const step of steps) {
+      if (typeof value !== 'object' || value === null) return line[path];
+      value = (value as Json)[step];
+    }
+    return value ?? line[path];
+  };
+}
+
+function first(getters: readonly Getter[], line: Json): string | undefined {
+  for (const get of getters) {
+    const text = textOf(get(line));
+    if (text !== undefined) return text;
+  }
+  return undefined;
+}
+
+/** A list is a header that was repeated. */
+function textOf(value: unknown): string | undefined {
+  if (typeof value === 'string') return value === '' || value === '-' ? undefined : value;
+  if (typeof value === 'number') return String(value);
+  return Array.isArray(value) && value.every((item) => typeof item === 'string') ? textOf(value.join(', ')) : undefined;
+}
+
+function parseDurationText(value: unknown, usualUnit: DurationUnit): number {
+  const parts = typeof value === 'string' ? DURATION.exec(value) : null;
+  if (parts === null) return NaN;
+  const unit = parts[2] === 'µs' ? 'us' : ((parts[2] as DurationUnit | undefined) ?? usualUnit);
+  return Number(parts[1]) * DURATION_UNITS[unit];
+}

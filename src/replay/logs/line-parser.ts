@@ -1,0 +1,43 @@
+import type { Fields } from './dialects.js';
+import type { Lack, ParsedEntry } from './entry.js';
+import { JsonReader } from './json-line.js';
+import { parseTextLine } from './text-line.js';
+
+/** Where Docker, Google Cloud and log shippers put a line that they wrap. */
+const WRAPPED_IN = ['log', 'textPayload', 'message'];
+const MAX_WRAPPINGS = 2;
+
+/** Reads a line of any format. Each is read by itself, so that one file may mix them. */
+export class LineParser {
+  private readonly headerNames: readonly string[];
+  private readonly json: JsonReader;
+
+  /** Only the headers that are named, in lower case, are kept. */
+  constructor(headerNames: readonly string[], own: Fields = {}) {
+    this.headerNames = headerNames;
+    this.json = new JsonReader(headerNames, own);
+  }
+
+  parse(line: string, wrappings = 0): ParsedEntry | Lack {
+    const object = objectIn(line);
+    if (object === undefined) return parseTextLine(line, this.headerNames);
+    const entry = this.json.read(object);
+    if (typeof entry !== 'string' || wrappings === MAX_WRAPPINGS) return entry;
+    const inner = WRAPPED_IN.map((field) => object[field]).find((value) => typeof value === 'string');
+    const unwrapped = inner === undefined ? entry : this.parse(inner.trim().replaceAll('\n', ' '), wrappings + 1);
+    return typeof unwrapped === 'string' ? entry : unwrapped;
+  }
+}
+
+/** The JSON object that is the line, or that follows a prefix such as a container's name. */
+function objectIn(line: string): Record<string, unknown> | undefined {
+  if (!line.endsWith('}')) return undefined;
+  const start = line.indexOf('{');
+  // After a quote, it is a stranger's text in a line of another format.
+  if (start < 0 || line.lastIndexOf('"', start) >= 0) return undefined;
+  try {
+    return JSON.parse(line.slice(start));
+  } catch {
+    return undefined;
+  }
+}

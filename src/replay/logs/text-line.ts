@@ -1,0 +1,162 @@
+import { addressIn, type Lack, lastAddressIn, type ParsedEntry, packHeader, statusIn, UNKNOWN } from './entry.js';
+import { findTime, isInWholeSeconds, parseTime } from './time.js';
+
+/** Up to the closing quote. Servers put a backslash before one that the client sent. */
+const TEXT = String.raw`[^"\\]*(?:\\.[^"\\]*)*`;
+const METHOD_AND_TARGET = String.raw`([A-Za-z-]+) +(?=[^ "])([^ "\\]*(?:\\.[^ "\\]*)*)(?=[ "]|$)`;
+
+/** Whatever precedes it, such as a virtual host; the client, two names and the time; the request and its status. */
+const COMMON = new RegExp(
+  String.raw`^(?:(.*?) )??(\S+) \S+ \S+ \[([^\]]{19,40})\](?: "(?:${METHOD_AND_TARGET})?${TEXT}(?:" (\d{3})\b)?)?`,
+);
+/** What the combined format adds, and nginx's `main` after that. */
+const COMBINED = new RegExp(` \\S+ "(${TEXT})" "(${TEXT})"(?: "(${TEXT})")?`, 'y');
+const COMBINED_HEADERS = ['referer', 'user-agent', 'x-forwarded-for'];
+
+interface Layout {
+  readonly format: string;
+  /** Its groups are named for what they hold. A header's has `_` for `-`. */
+  readonly pattern: RegExp;
+}
+
+const LAYOUTS: readonly Layout[] = [
+  {
+    format: 'AWS load balancer',
+    pattern: new RegExp(
+      String.raw`^(?:[a-z2]+ )?(?<end>\d{4}-\S+Z) \S+ (?<client>\S+) \S+ (?<seconds>[-\d.]+ [-\d.]+ [-\d.]+) (?<status>\S+) ` +
+        String.raw`\S+ \d+ \d+ "(?<request>${TEXT})"(?: "(?<user_agent>${TEXT})")?`,
+    ),
+  },
+  {
+    format: 'CloudFront',
+    pattern:
+      /^(?<start>[\d-]{10}\t[\d:]{8})\t\S+\t\d+\t(?<client>\S+)\t(?<method>\S+)\t\S+\t(?<path>\S+)\t(?<status>\d+)\t(?<referer>\S+)\t(?<user_agent>\S+)\t(?<query>\S+)(?:\t\S+\t\S+\t\S+\t(?<host>\S+))?/,
+  },
+  {
+    // Istio's has more fields, and ends with the addresses of the connection.
+    format: 'Envoy',
+    pattern: new RegExp(
+      String.raw`^\[(?<start>\d{4}-[^\]]+)\] "(?<request>${TEXT})" (?<status>\d+) \S+ (?:\S+ \S+ "${TEXT}" )?\d+ \d+ (?<ms>\d+) \S+ ` +
+        String.raw`"(?<x_forwarded_for>${TEXT})" "(?<user_agent>${TEXT})" "${TEXT}" "(?<host>${TEXT})" "${TEXT}"(?: \S+ \S+ \S+ (?<client>\S+))?`,
+    ),
+  },
+];
+
+const REQUEST = new RegExp(`^${METHOD_AND_TARGET}`);
+const LOOSE_REQUEST = /(?:^|[\s"])([A-Z]{3,10}) (\/[^\s"]*|https?:[^\s"]*)(?: HTTP\/[\d.]+)?"?(?: (\d{3})\b)?/;
+const TOKEN = new RegExp(String.raw`"(${TEXT})"?|[^\s",;=()]+`, 'g');
+/** As `grep` puts before each line. No IPv6 address has such a letter. */
+const FILE_NAME = /^(?=[^:]*[g-z])[^:]*:/i;
+const ESCAPE = /\\(?:x([\da-f]{2})|(["\\]))/gi;
+
+/** Reads a line in the common or combined format, in a known layout, or else by its first time and first address. */
+export function parseTextLine(line: string, headerNames: readonly string[]): ParsedEntry | Lack {
+  const common = COMMON.exec(line);
+  const time = common === null ? NaN : parseTime(common[3]);
+  if (common === null || Number.isNaN(time)) return parseLayout(line, headerNames) ?? parseLoosely(line);
+  const written = common[3] as string;
+  const peer = addressIn(common[2] as string) ?? firstAddress(line.slice(0, line.indexOf(written)));
+  if (peer === undefined) return 'no address';
+  return {
+    time,
+    durationMs: -1,
+    status: statusIn(common[6]),
+    peer,
+    method: common[4] ?? UNKNOWN,
+    target: targetOf(common[5]),
+    headers: headerNames.length === 0 ? '' : combinedHeaders(line, common, headerNames),
+    format: 'common or combined',
+    inWholeSeconds: !written.includes('.'),
+  };
+}
+
+function combinedHeaders(line: string, common: RegExpExecArray, names: readonly string[]): string {
+  let values: RegExpExecArray | null | undefined;
+  let headers = '';
+  for (const name of names) {
+    const index = COMBINED_HEADERS.indexOf(name);
+    // Apache's `vhost_combined` starts with HOST:PORT.
+    if (name === 'host' && /^\S+:\d+$/.test(common[1] ?? '')) headers += packHeader(name, common[1]);
+    if (index < 0) continue;
+    COMBINED.lastIndex = common[0].length;
+    values ??= COMBINED.exec(line);
+    headers += packHeader(name, unescapeHeader(values?.[index + 1]));
+  }
+  return headers;
+}
+
+function parseLayout(line: string, headerNames: readonly string[]): ParsedEntry | Lack | undefined {
+  for (const { format, pattern } of LAYOUTS) {
+    const fields = pattern.exec(line)?.groups;
+    if (fields === undefined) continue;
+    const { start, end, seconds, ms, client, request, query = '-' } = fields;
+    const durationMs = seconds === undefined ? Number(ms ?? -1) : sumOfSeconds(seconds);
+    const time = start === undefined ? Math.max(0, parseTime(end) - Math.max(0, durationMs)) : parseTime(start);
+    if (Number.isNaN(time)) return 'no time';
+    const peer = lastAddressIn(client ?? fields.x_forwarded_for ?? '');
+    if (peer === undefined) return 'no address';
+    const [, method = fields.method ?? UNKNOWN, path = fields.path] = REQUEST.exec(request ?? '') ?? [];
+    const header = (name: string): string => packHeader(name, unescapeHeader(fields[name.replaceAll('-', '_')]));
+    return {
+      time,
+      durationMs,
+      status: statusIn(fields.status),
+      peer,
+      method,
+      target: targetOf(query === '-' ? path : `${path}?${query}`),
+      headers: headerNames
+        .map((name) => (name === 'host' || COMBINED_HEADERS.includes(name) ? header(name) : ''))
+        .join(''),
+      format,
+      inWholeSeconds: isInWholeSeconds((start ?? end) as string),
+    };
+  }
+  return undefined;
+}
+
+/** In milliseconds. A load balancer writes -1 for the steps that a request never took. */
+function sumOfSeconds(steps: string): number {
+  const seconds = steps.split(' ').reduce((sum, step) => sum + Number(step), 0);
+  return steps.includes('-') || Number.isNaN(seconds) ? -1 : Math.round(1000 * seconds);
+}
+
+function parseLoosely(line: string): ParsedEntry | Lack {
+  const written = findTime(line) ?? '';
+  const time = parseTime(written);
+  if (Number.isNaN(time)) return 'no time';
+  const peer = firstAddress(line.replace(written, ' '));
+  if (peer === undefined) return 'no address';
+  const [, method = UNKNOWN, target, status] = LOOSE_REQUEST.exec(line) ?? [];
+  return {
+    time,
+    durationMs: -1,
+    status: statusIn(status),
+    peer,
+    method,
+    target: targetOf(target),
+    headers: '',
+    format: LOOSE_FORMAT,
+    inWholeSeconds: isInWholeSeconds(written),
+  };
+}
+
+export const LOOSE_FORMAT = 'other text';
+
+/** A quoted text counts only as a whole: `Chrome/120.0.0.0` is nobody's address. */
+function firstAddress(text: string): string | undefined {
+  for (const [token, quoted] of text.matchAll(TOKEN)) {
+    const address = addressIn(quoted ?? token) ?? addressIn(quoted ?? token.replace(FILE_NAME, ''));
+    if (address !== undefined) return address;
+  }
+  return undefined;
+}
+
+/** A byte that the server escaped is percent-encoded, which the rules read alike. */
+function targetOf(logged: string = UNKNOWN): string {
+  return logged.includes('\\') ? logged.replace(ESCAPE, (_, hex, plain) => plain ?? `%${hex}`) : logged;
+}
+
+function unescapeHeader(logged: string | undefined): string | undefined {
+  if (logged === undefined || !logged.includes('\\')) return logged;
+  return logged.replace(ESCAPE, (_, hex, plain) => plain ?? String.fromCharCode(Number.parseInt(hex, 16)));
+}

@@ -1,0 +1,63 @@
+const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
+
+const CLOCK = String.raw`(\d\d:\d\d:\d\d)(?:[.,](\d{1,9}))?(?: ?([+-]\d\d)(?::?(\d\d))?\b| ?(?:Z|UTC|GMT))?`;
+/** `29/Jan/2025:00:00:13 +0000` or `2025-01-29T00:00:13.250Z`, and the looser forms of each. */
+const WRITTEN = new RegExp(String.raw`(?:(\d\d?)/([a-z]{3})/(\d{4})[: ]|(\d{4})-(\d\d)-(\d\d)[T \t])${CLOCK}`, 'i');
+/** What `Date.parse` is specified to read, but for the length of the fraction. */
+const STANDARD = /^\d{4}-\d\d-(?:[01]\d|2[0-8])T[\d:]{8}(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)$/;
+const NUMBER = /^\d{1,19}(?:\.\d{1,9})?$/;
+/** Epoch seconds stay below this until the year 5138, and milliseconds have been above it since 1973. */
+const LAST_SECOND = 1e11;
+
+/** Neighbouring lines mostly share their time. */
+const latest = { text: '', time: NaN };
+
+/**
+ * Epoch milliseconds, or `NaN`. A number is in seconds, milliseconds, microseconds or nanoseconds, by its size. A time
+ * with no zone is in UTC.
+ */
+export function parseTime(value: unknown): number {
+  if (typeof value === 'number') return fromNumber(value);
+  if (typeof value !== 'string') return NaN;
+  if (value !== latest.text) {
+    latest.text = value;
+    latest.time = fromText(value);
+  }
+  return latest.time;
+}
+
+/** The first time that is written anywhere in `line`. */
+export function findTime(line: string): string | undefined {
+  return WRITTEN.exec(line)?.[0];
+}
+
+/** Of a value that `parseTime` reads. */
+export function isInWholeSeconds(value: string | number): boolean {
+  if (typeof value === 'number') return value < LAST_SECOND && Number.isInteger(value);
+  return !/[.,]|\d{12}/.test(value);
+}
+
+function fromNumber(value: number): number {
+  let ms = value * 1000;
+  for (let step = 0; step < 3 && ms >= LAST_SECOND * 1000; step++) ms /= 1000;
+  return inRange(Math.round(ms));
+}
+
+function fromText(text: string): number {
+  if (STANDARD.test(text)) return inRange(Date.parse(text));
+  if (NUMBER.test(text)) return fromNumber(Number(text));
+  const parts = WRITTEN.exec(text);
+  if (parts === null) return NaN;
+  const [, dayFirst, monthName, yearLast, year = yearLast, monthNumber, day = dayFirst, clock] = parts;
+  const [fraction = '0', zoneHours = '+00', zoneMinutes = '00'] = parts.slice(8);
+  const month = monthNumber ?? `${MONTHS.indexOf(monthName?.toLowerCase() ?? '') + 1}`.padStart(2, '0');
+  // `Date.parse` takes 31 February for a day in March.
+  if (Number(day) > new Date(Date.UTC(Number(year), Number(month), 0)).getUTCDate()) return NaN;
+  return inRange(
+    Date.parse(`${year}-${month}-${day?.padStart(2, '0')}T${clock}.${fraction}${zoneHours}:${zoneMinutes}`),
+  );
+}
+
+function inRange(ms: number): number {
+  return ms >= 0 && ms < LAST_SECOND * 1000 ? ms : NaN;
+}

@@ -1,0 +1,120 @@
+import { VirtualTime } from '../base/virtual-time.js';
+import { TokenVerifier } from '../rules/jwt.js';
+import type { RequestView } from '../rules/request.js';
+import type { Demand, Rule } from '../rules/rule.js';
+import { RuleSet } from '../rules/rule-set.js';
+import { UNCOUNTED } from '../rules/verdict.js';
+import type { Visit } from '../rules/visit.js';
+import { memoryStore } from '../stores/memory/memory-store.js';
+import type { Candidate } from './candidate.js';
+import { type Entry, headerIn } from './logs/entry.js';
+import { clientOf, type Outcome, Tally } from './tally.js';
+import type { Timeline } from './timeline.js';
+
+/** What nginx, Caddy and Traefik log for a client that left before any status. */
+const CLIENT_LEFT = 499;
+
+class LoggedRequest implements RequestView<Entry> {
+  readonly method: string;
+  readonly target: string;
+  readonly peer: string;
+  readonly native: Entry;
+  readonly gone = false;
+
+  constructor(entry: Entry) {
+    this.method = entry.method;
+    this.target = entry.target;
+    this.peer = entry.peer;
+    this.native = entry;
+  }
+
+  header(name: string): string | undefined {
+    return headerIn(this.native.headers, name);
+  }
+
+  /** A logged client waits for as long as it is held. */
+  whenGone(): void {}
+}
+
+/** One policy's rules on a clock of their own, which the requests move. */
+export class Playback {
+  readonly tally: Tally;
+  onDenied: ((entry: Entry) => void) | undefined = undefined;
+  private readonly clock: VirtualTime;
+  private readonly rules: RuleSet;
+  private readonly tokens: TokenVerifier | undefined;
+  /** How many requests wait for their verdicts. While none does, there is nothing to await. */
+  private held = 0;
+
+  constructor({ config, maxKeys }: Pick<Candidate, 'config' | 'maxKeys'>, timeline: Timeline) {
+    this.clock = new VirtualTime(timeline.start);
+    this.rules = new RuleSet({ ...config, headers: ['none'], store: memoryStore({ maxKeys }) }, this.clock, ignore);
+    this.tally = new Tally(this.rules.rules, timeline);
+    this.tokens = config.jwt && new TokenVerifier(config.jwt, this.clock, ignore);
+  }
+
+  /** The entries must be in order of time, and follow those of the call before. */
+  async play(entries: readonly Entry[]): Promise<void> {
+    for (const entry of entries) {
+      do if (this.held > 0) await drainMicrotasks();
+      while (this.clock.step(entry.time));
+      const visit = this.rules.visit(new LoggedRequest(entry));
+      const rules = this.rules.matching(visit);
+      const token = this.tokens && rules.some(({ needsClaims }) => needsClaims) ? visit.bearerToken : undefined;
+      // Checking a signature takes real time, during which virtual time stands still.
+      if (token !== undefined) visit.claims = await this.tokens?.verify(token);
+      this.judge(visit, rules);
+    }
+  }
+
+  /** Lets time run on until no request is held. */
+  async finish(): Promise<void> {
+    do await drainMicrotasks();
+    while (this.held > 0 && this.clock.step(Infinity));
+  }
+
+  /** Who this policy takes the sender for. */
+  clientOf(entry: Entry): string {
+    return clientOf(this.rules.visit(new LoggedRequest(entry)));
+  }
+
+  private judge(visit: Visit<Entry>, rules: readonly Rule[]): void {
+    // Only functions in code make a demand a promise, and a file has none.
+    const demands = rules.map((rule) => rule.demand(visit) as Demand);
+    const verdict = rules.length === 0 ? UNCOUNTED : this.rules.enforce(visit, rules, demands);
+    if (!(verdict instanceof Promise)) {
+      this.conclude({ visit, rules, demands, verdict, waitedMs: 0 });
+      return;
+    }
+    this.held++;
+    void verdict.then((settled) => {
+      this.held--;
+      this.conclude({
+        visit,
+        rules,
+        demands,
+        verdict: settled,
+        waitedMs: this.clock.now() - visit.request.native.time,
+      });
+    });
+  }
+
+  private conclude(outcome: Outcome): void {
+    const entry = outcome.visit.request.native;
+    const { refusal, finish } = outcome.verdict;
+    this.tally.count(outcome);
+    if (refusal !== undefined) this.onDenied?.(entry);
+    if (finish === undefined) return;
+    const status = entry.status === 0 || entry.status === CLIENT_LEFT ? undefined : entry.status;
+    if (entry.durationMs > 0) this.clock.after(entry.durationMs, () => finish(status));
+    else finish(status);
+  }
+}
+
+/** The rules' warnings are advice for a live service. */
+function ignore(): void {}
+
+/** A tick that is asked for within a promise job comes after all such jobs, and costs less than a turn of the loop. */
+function drainMicrotasks(): Promise<void> {
+  return new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
+}

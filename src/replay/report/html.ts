@@ -1,0 +1,66 @@
+import { html, type Markup } from '../../report/markup.js';
+import { COLORS, page } from '../../report/page.js';
+import { type Mark, plot, type Series } from '../../report/plot.js';
+import { printable } from '../../report/printable.js';
+import { htmlTable } from '../../report/table.js';
+import type { Report } from '../results.js';
+import { roundStep } from '../timeline.js';
+import { describeTraffic, overviewOf, type Part, sectionsOf, totalsOf } from './sections.js';
+import { formatCount, formatPeriod, formatTime } from './words.js';
+
+const MAX_MARKS = 9;
+const [MINUTE, DAY] = [60_000, 86_400_000];
+
+export function htmlReport(report: Report): string {
+  const render = (part: Part): Markup => {
+    if (part.kind === 'table') return htmlTable(part.table);
+    if (part.kind === 'chart') return chart(part, report);
+    return html`<p class="${part.kind}">${printable(part.text)}</p>\n`;
+  };
+  const totals = totalsOf(report).map(([label, figure]) => html`<div><dt>${label}</dt><dd>${figure}</dd></div>`);
+  const sections = sectionsOf(report).map(
+    ({ heading, parts }) => html`<h2>${printable(heading)}</h2>\n${parts.map(render)}\n`,
+  );
+  const name = printable(report.policy);
+  return page(
+    `${name} - headgate replay`,
+    html`<h1>Replay of ${name}</h1>
+<p>${describeTraffic(report)}</p>
+<dl class="totals">${totals}</dl>
+${overviewOf(report).map(render)}
+${sections}`,
+  );
+}
+
+function chart({ totals, other }: Part & { kind: 'chart' }, { timeline }: Report): Markup {
+  const series: Series[] = other
+    ? [
+        { name: 'before', color: COLORS.grey, shape: 'bars', values: totals.deniedOverTime },
+        { name: 'after', color: COLORS.red, values: other.deniedOverTime },
+      ]
+    : [
+        { name: 'allowed', color: COLORS.sky, shape: 'bars', values: totals.requestsOverTime },
+        { name: 'refused', color: COLORS.red, shape: 'bars', values: totals.deniedOverTime },
+      ];
+  return plot({
+    title: `${other ? 'Refusals' : 'Requests'} per ${formatPeriod(timeline.stepMs)}`,
+    marks: marksOver(Date.parse(timeline.start), timeline.stepMs * totals.deniedOverTime.length),
+    format: formatCount,
+    whole: true,
+    series,
+  });
+}
+
+/** Round times of day, with the date at midnight. */
+function marksOver(start: number, spanMs: number): Mark[] {
+  const step = roundStep(spanMs / MAX_MARKS);
+  const marks: Mark[] = [];
+  for (let time = Math.ceil(start / step) * step; time < start + spanMs; time += step) {
+    const [date = '', clock = ''] = formatTime(time).split(' ');
+    marks.push({
+      at: (time - start) / spanMs,
+      label: time % DAY === 0 ? date : step < MINUTE ? clock : clock.slice(0, 5),
+    });
+  }
+  return marks;
+}

@@ -1,0 +1,183 @@
+import { FITS } from '../algorithms/meter.js';
+import { Charge } from '../limiter/charge.js';
+import { decisionOf } from '../limiter/decision.js';
+import type { Refusal } from '../limiter/waiting/queues.js';
+import { KeyReader } from '../rules/keys.js';
+import type { Demand, Rule, RuleItem } from '../rules/rule.js';
+import type { Verdict } from '../rules/verdict.js';
+import type { Visit } from '../rules/visit.js';
+import type { StoreAnswer } from '../stores/store.js';
+import { keysOf, limitsOf } from './candidate.js';
+import type { Entry } from './logs/entry.js';
+import { sliceAt, type Timeline } from './timeline.js';
+
+/** What became of one request. */
+export interface Outcome {
+  readonly visit: Visit<Entry>;
+  /** Those that it matched, and what each of them wanted charged. */
+  readonly rules: readonly Rule[];
+  readonly demands: readonly Demand[];
+  readonly verdict: Verdict;
+  readonly waitedMs: number;
+}
+
+/** Why a rule refused. */
+export interface Cause {
+  /** Missing if the request lacked its key. */
+  readonly limit: string | undefined;
+  readonly reason: string;
+}
+
+export interface Denials {
+  count: number;
+  /** Times of arrival. */
+  first: number;
+  last: number;
+  /** Where the last came from. */
+  address: string;
+}
+
+export interface CallerTally {
+  requests: number;
+  denials: Denials | undefined;
+}
+
+const MISSING_KEY: Cause = { limit: undefined, reason: 'missing-key' };
+
+/** The known caller, or else the address. */
+export function clientOf(visit: Visit): string {
+  return visit.caller?.key ?? visit.addressKey;
+}
+
+/** Requests by what became of them, in all and per slice of time. */
+export class Counts {
+  requests = 0;
+  denied = 0;
+  /** Allowed, after a wait. */
+  held = 0;
+  longestWaitMs = 0;
+  readonly requestsOverTime: number[];
+  readonly deniedOverTime: number[];
+
+  constructor({ slices }: Timeline) {
+    this.requestsOverTime = new Array(slices).fill(0);
+    this.deniedOverTime = new Array(slices).fill(0);
+  }
+
+  add(slice: number, denied: boolean, waitedMs: number): void {
+    this.requests++;
+    (this.requestsOverTime[slice] as number)++;
+    if (denied) {
+      this.denied++;
+      (this.deniedOverTime[slice] as number)++;
+    } else if (waitedMs > 0) {
+      this.held++;
+      this.longestWaitMs = Math.max(this.longestWaitMs, waitedMs);
+    }
+  }
+}
+
+/** What a policy did, in all and by rule. */
+export class Tally {
+  readonly counts: Counts;
+  readonly rules: ReadonlyMap<Rule, RuleTally>;
+  private readonly timeline: Timeline;
+
+  constructor(rules: readonly Rule[], timeline: Timeline) {
+    this.counts = new Counts(timeline);
+    this.rules = new Map(rules.map((rule) => [rule, new RuleTally(rule, timeline)]));
+    this.timeline = timeline;
+  }
+
+  count({ visit, rules, demands, verdict, waitedMs }: Outcome): void {
+    const slice = sliceAt(this.timeline, visit.request.native.time);
+    const denied = verdict.refusal !== undefined;
+    for (let index = 0; index < rules.length; index++) {
+      const rule = rules[index] as Rule;
+      const items = demands[index];
+      const result = rule.config.dryRun
+        ? verdict.charges.find(({ item }) => (item as RuleItem).rule === rule)
+        : verdict.result;
+      const cause = items === undefined ? MISSING_KEY : result && causeIn(result, rule);
+      (this.rules.get(rule) as RuleTally).count(visit, items, cause, slice, denied ? 0 : waitedMs);
+    }
+    this.counts.add(slice, denied, waitedMs);
+  }
+}
+
+export class RuleTally {
+  readonly rule: Rule;
+  readonly counts: Counts;
+  /** By key. This is the only thing that grows. */
+  readonly callers = new Map<string, CallerTally>();
+  readonly causes: (Cause & { denied: number })[] = [];
+  deniedCallers = 0;
+  /** Requests that it matched, and that lacked a key that it counts by. */
+  withoutKey = 0;
+  private readonly keysThatMayLack: readonly KeyReader[];
+  private readonly mayHold: boolean;
+
+  constructor(rule: Rule, timeline: Timeline) {
+    const { config, matcher, maxWait } = rule;
+    this.rule = rule;
+    this.counts = new Counts(timeline);
+    this.keysThatMayLack = keysOf(config)
+      .filter((key) => key.some((part) => part !== 'ip' && part !== 'global'))
+      .map((key) => new KeyReader(key, matcher));
+    this.mayHold = !config.dryRun && (maxWait > 0 || limitsOf(config).some(({ queue }) => Number(queue) > 0));
+  }
+
+  /** `items` is missing if the request lacked a key that the rule insists on, and empty if it was let by. */
+  count(visit: Visit<Entry>, items: Demand, cause: Cause | undefined, slice: number, waitedMs: number): void {
+    for (const key of this.keysThatMayLack) {
+      if (key.read(visit) !== undefined) continue;
+      this.withoutKey++;
+      break;
+    }
+    if (items?.length === 0) return;
+    this.counts.add(slice, cause !== undefined, this.mayHold ? waitedMs : 0);
+    // Under a limit that everyone shares, it is still somebody who is refused.
+    const key = items?.find(isPersonal)?.key ?? clientOf(visit);
+    let caller = this.callers.get(key);
+    if (caller === undefined) {
+      caller = { requests: 0, denials: undefined };
+      this.callers.set(key, caller);
+    }
+    caller.requests++;
+    if (cause !== undefined) this.deny(caller, cause, visit);
+  }
+
+  private deny(caller: CallerTally, cause: Cause, visit: Visit<Entry>): void {
+    const { time } = visit.request.native;
+    if (caller.denials === undefined) this.deniedCallers++;
+    caller.denials ??= { count: 0, first: time, last: time, address: '' };
+    const { denials } = caller;
+    denials.count++;
+    // A request that was held may be refused after one that came later.
+    denials.first = Math.min(denials.first, time);
+    denials.last = Math.max(denials.last, time);
+    denials.address = visit.addressKey;
+    const known = this.causes.find(({ limit, reason }) => limit === cause.limit && reason === cause.reason);
+    if (known === undefined) this.causes.push({ ...cause, denied: 1 });
+    else known.denied++;
+  }
+}
+
+function isPersonal({ key }: RuleItem): boolean {
+  return key !== 'global';
+}
+
+/** Every rule that a request is over has refused it, and not only the one with the longest wait. */
+function causeIn(result: Charge | Refusal, rule: Rule): Cause | undefined {
+  const { decision } = result;
+  if (decision.allowed) return undefined;
+  if ((result.item as RuleItem).rule === rule) return { limit: decision.limitName, reason: decision.reason as string };
+  if (!(result instanceof Charge)) return undefined;
+  for (let index = 0; index < result.items.length; index++) {
+    const item = result.items[index] as RuleItem;
+    const answer = result.answers[index] as StoreAnswer;
+    if (item.rule === rule && answer.status !== FITS)
+      return { limit: item.limit.name, reason: decisionOf(item.limit, answer, false).reason as string };
+  }
+  return undefined;
+}
