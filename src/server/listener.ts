@@ -1,39 +1,47 @@
 import { once } from 'node:events';
 import type { Server } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
+import { TLSSocket, Server as TlsServer } from 'node:tls';
+import { type Clock, systemClock } from '../base/clock.js';
 import type { ListenAddress } from '../base/listen.js';
 
 const DRAIN_MS = 25_000;
 const IDLE_CHECK_MS = 50;
 
-/** Starts an HTTP server, and stops it gently. */
+/** Starts an HTTP or HTTPS server, and stops it gently. */
 export class Listener {
   private readonly server: Server;
+  private readonly clock: Clock;
+  /** Under TLS a connection is here twice: bare, and once its handshake is done. */
   private readonly sockets = new Set<Socket>();
 
-  constructor(server: Server) {
+  constructor(server: Server, clock: Clock = systemClock) {
     this.server = server;
-    server.on('connection', (socket) => {
+    this.clock = clock;
+    const track = (socket: Socket): void => {
       this.sockets.add(socket);
       socket.once('close', () => this.sockets.delete(socket));
-    });
+    };
+    server.on('connection', track).on('secureConnection', track);
   }
 
   /** Resolves to the URL that it listens on. */
   async listen({ host, port }: ListenAddress): Promise<string> {
     await once(this.server.listen(port, host), 'listening');
     const { address, family, port: bound } = this.server.address() as AddressInfo;
-    return `http://${family === 'IPv6' ? `[${address}]` : address}:${bound}`;
+    const scheme = this.server instanceof TlsServer ? 'https' : 'http';
+    return `${scheme}://${family === 'IPv6' ? `[${address}]` : address}:${bound}`;
   }
 
   /** Stops accepting, lets requests in flight end, and cuts off those that take too long. */
   async drain(): Promise<void> {
     const closed = new Promise((resolve) => this.server.close(resolve));
     const closeIdle = setInterval(() => this.closeIdle(), IDLE_CHECK_MS);
-    const cutOff = setTimeout(() => this.server.closeAllConnections(), DRAIN_MS);
+    // Newest first, so that a TLS socket goes before the one beneath it.
+    const cancelCutOff = this.clock.after(DRAIN_MS, () => [...this.sockets].reverse().forEach(cutOff));
     await closed;
     clearInterval(closeIdle);
-    clearTimeout(cutOff);
+    cancelCutOff();
   }
 
   private closeIdle(): void {
@@ -41,4 +49,14 @@ export class Listener {
     // Browsers and load balancers open connections ahead of need, and Node takes those for busy.
     for (const socket of this.sockets) if (socket.bytesRead === 0) socket.destroy();
   }
+}
+
+/**
+ * Ends a connection so that even a client that reads to its end can tell that the body is cut: by a reset, or under
+ * TLS by leaving out the closing alert.
+ */
+export function cutOff(socket: Socket): void {
+  // A reset fails once a socket has begun to shut down.
+  if (socket instanceof TLSSocket || !socket.writable) socket.destroy();
+  else socket.resetAndDestroy();
 }

@@ -90,7 +90,8 @@ describe('when the upstream closes a connection as it is reused', () => {
     [{ method: 'GET' }, 200, 3],
     [{ method: 'DELETE' }, 200, 3],
     [{ method: 'POST' }, 502, 2],
-    [{ method: 'PUT', body: 'cannot be replayed' }, 502, 2],
+    [{ method: 'PUT', body: 'is at hand' }, 200, 3],
+    [{ method: 'PUT', body: 'is streamed', headers: { 'Content-Length': 100 } }, 502, 2],
   ])('%j gets %i', async (request, status, expectedArrivals) => {
     const used = new Set();
     let arrivals = 0;

@@ -1,29 +1,23 @@
 // What the gateway does to the requests and responses that pass through it.
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { text } from 'node:stream/consumers';
 import { describe, expect, test } from 'vitest';
 import { call, eventually, head, httpServer, open, rawClient, tcpServer } from '../support/http.js';
 import { startGateway } from './fronts.js';
+import { mirror, named, seen } from './proxy-support.js';
 import { clientOf, rule, withHeaders } from './site.js';
 
 const before = async (upstream, policy) => (await startGateway([{ upstream: await upstream }], policy)).url;
 const answering = (answer) => before(tcpServer((socket) => socket.write(answer, 'latin1')));
-const mirror = () =>
-  httpServer(async (request, response) => {
-    const { method, url, headers } = request;
-    response.end(JSON.stringify({ method, url, headers, body: await text(request) }));
-  });
-const seen = async (url, options) => JSON.parse((await call(url, options)).text);
 
 describe('requests', () => {
   test("go with their method, target and body, and the upstream's own Host", async () => {
     const upstream = await mirror();
     const request = { method: 'PATCH', path: '/a/../%7e?q=a+b', headers: { Host: 'api.test' }, body: 'é' };
     expect(await seen(await before(upstream), request)).toEqual({
-      ...{ method: 'PATCH', url: '/a/../%7e?q=a+b', body: 'é' },
+      ...{ method: 'PATCH', url: '/a/../%7e?q=a+b', body: 'é', port: expect.any(Number) },
       headers: {
-        ...{ host: new URL(upstream).host, connection: 'keep-alive', 'content-length': '2' },
+        ...{ host: new URL(upstream).host, connection: 'keep-alive', 'content-length': '2', via: '1.1 headgate' },
         ...{ 'x-forwarded-for': '127.0.0.1', 'x-forwarded-host': 'api.test', 'x-forwarded-proto': 'http' },
       },
     });
@@ -75,7 +69,6 @@ describe('requests', () => {
   });
 
   test('take the first route that matches the resolved path, or get 404', async () => {
-    const named = (name) => httpServer((_request, response) => response.end(name));
     const { url } = await startGateway([
       { path: '/api/**', method: 'POST', upstream: await named('writes') },
       { path: '/api/**', upstream: await named('reads') },
@@ -187,6 +180,18 @@ describe('bodies', () => {
       );
       expect((await call(url)).bytes.length).toBe(size);
     }
+  });
+
+  test('arrive whole and in order when their requests are pipelined', async () => {
+    const size = 2 ** 21;
+    const upstream = httpServer(({ url }, response) => response.end(url[1].repeat(size)));
+    const client = rawClient(
+      await before(upstream),
+      head('GET /A') + head('GET /B') + head('GET /C', 'Connection: close'),
+    );
+    await client.closed;
+    const bodies = client.received.split(/HTTP\/1.1 200.*?\r\n\r\n/s).slice(1);
+    expect(bodies.map((body, index) => body === 'ABC'[index].repeat(size))).toEqual([true, true, true]);
   });
 
   test('come no faster than the client reads', async () => {

@@ -1,114 +1,212 @@
-import { Buffer } from 'node:buffer';
-import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
-import { PassThrough } from 'node:stream';
-import type { Dispatcher } from 'undici';
-import { sendRefusal, whenEnded } from '../../adapters/node-http.js';
-import { errorResponse } from '../../signals/refusal.js';
-import { headersForClient } from './headers.js';
+import type { Buffer } from 'node:buffer';
+import type { ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { type Duplex, Readable } from 'node:stream';
+import type { Client, Dispatcher } from 'undici';
+import { whenEnded } from '../../adapters/node-http.js';
+import type { Verdict } from '../../rules/verdict.js';
+import { decodeFields, fieldOf, headersForClient } from './headers.js';
+import { BAD_GATEWAY, GATEWAY_TIMEOUT, TOO_LARGE, UNSENDABLE } from './refusals.js';
+import { Relay } from './relay.js';
+import type { Reply } from './reply.js';
+import { bodyOf, hasBody } from './request-body.js';
+import type { Route } from './routes.js';
+import type { Upstream } from './upstream.js';
+import { tunnel } from './websocket.js';
 
-const BAD_GATEWAY = errorResponse(502, 'bad_gateway', 'The service could not be reached.');
-const GATEWAY_TIMEOUT = errorResponse(504, 'gateway_timeout', 'The service took too long to answer.');
 const IDEMPOTENT = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE']);
 const CONNECTION_LOST = new Set<unknown>(['UND_ERR_SOCKET', 'ECONNRESET', 'EPIPE']);
-const TIMED_OUT = new Set<unknown>(['UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_CONNECT_TIMEOUT']);
-const BODILESS = new Set([204, 304]);
-const CLIENT_LEFT = new Error('The client left');
-const NO_BYTES = Buffer.alloc(0);
+const TIMED_OUT = new Set<unknown>(['UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_CONNECT_TIMEOUT', 'ETIMEDOUT']);
+const EVENT_STREAM = /^text\/event-stream/i;
+const NO_FIELDS: readonly string[] = [];
+const NONE_TRIED: readonly Upstream[] = [];
 
-export interface Upstream {
-  readonly pool: Dispatcher;
-  failed(error: Error): void;
-}
+type UndiciError = Error & { code?: string };
 
-/** One request on its way to an upstream and back. Both bodies stream, each at the pace of its reader. */
+/**
+ * One request on its way to an upstream and back. Both bodies stream, each at the pace of its reader.
+ *
+ * It takes undici's raw callbacks, because the newer ones build an object of each response's headers and trailers.
+ */
 export class Exchange implements Dispatcher.DispatchHandler {
-  private readonly upstream: Upstream;
+  private readonly route: Route;
+  private readonly verdict: Verdict;
+  private readonly reply: Reply;
   private readonly response: ServerResponse;
-  private readonly ownHeaders: readonly string[];
-  private readonly options: Dispatcher.DispatchOptions & { body: PassThrough | null };
-  private controller: Dispatcher.DispatchController | undefined = undefined;
+  private readonly options: Dispatcher.DispatchOptions & { servername: string };
+  private upstream: Upstream;
+  /** Held from the dispatch until undici is done with the request. */
+  private connection: Client | undefined = undefined;
+  private tried = NONE_TRIED;
+  private sent = false;
   private mayRetry: boolean;
+  /** Nothing more is to be written to the client. */
   private ended = false;
-  private bodyStarted = false;
+  /** The response's headers, and in the end its trailers. */
+  private fields = NO_FIELDS;
+  private relay: Relay | undefined = undefined;
 
-  constructor(
-    upstream: Upstream,
-    response: ServerResponse,
-    path: string,
-    headers: string[],
-    ownHeaders: readonly string[],
-  ) {
-    const request = response.req;
-    const method = request.method as string;
-    const body = bodyOf(request);
-    this.upstream = upstream;
-    this.response = response;
-    this.ownHeaders = ownHeaders;
-    this.options = { path, method, headers, body };
-    this.mayRetry = body === null && IDEMPOTENT.has(method);
+  constructor(route: Route, verdict: Verdict, reply: Reply, path: string, headers: string[]) {
+    const method = reply.response.req.method as string;
+    this.route = route;
+    this.verdict = verdict;
+    this.reply = reply;
+    this.response = reply.response;
+    this.upstream = route.balancer.pick(NONE_TRIED) as Upstream;
+    this.mayRetry = IDEMPOTENT.has(method);
+    this.options = {
+      path,
+      method,
+      headers,
+      body: null,
+      upgrade: reply.wish === 'websocket' ? 'websocket' : null,
+      headersTimeout: route.settings.responseMs,
+      bodyTimeout: route.settings.idleMs,
+      // Any constant: undici reconnects when this changes, and `Upstream` chooses the real one.
+      servername: 'upstream',
+    };
   }
 
   start(): void {
-    whenEnded(this.response, () => {
-      if (!this.ended) this.controller?.abort(CLIENT_LEFT);
-      this.ended = true;
-      // Undici leaves alone a body that it never began to send, which would stall the client's connection.
-      this.options.body?.destroy();
-    });
-    this.upstream.pool.dispatch(this.options, this);
+    const { response } = this;
+    whenEnded(response, (status) => this.finish(status));
+    if (this.ended) return;
+    if (this.reply.wish === 'continue') response.writeContinue();
+    // A small body comes with its head, and has been parsed by the next turn.
+    if (hasBody(response.req)) setImmediate(() => this.sendWithBody());
+    else this.send(this.upstream.take());
   }
 
-  onRequestStart(controller: Dispatcher.DispatchController): void {
-    this.controller = controller;
-    if (this.ended) controller.abort(CLIENT_LEFT);
+  onConnect(): void {
+    this.sent = true;
   }
 
-  onResponseStart(_controller: unknown, status: number, headers: IncomingHttpHeaders): void {
-    if (status < 200) return;
-    this.response.writeHead(status, headersForClient(headers, this.ownHeaders));
+  onHeaders(status: number, raw: Buffer[], resume: () => void): boolean {
+    if (status < 200 || this.ended) return true;
+    const relay = new Relay(this.response, status, this.receiveHead(raw), resume);
+    this.relay = relay;
+    this.verdict.begin?.(status);
     // Undici would fail these for lacking the body that their Content-Length describes.
-    if (BODILESS.has(status)) this.onResponseEnd();
-    else if (headers['content-length'] === undefined) setImmediate(() => this.sendHeaders());
+    if (status === 204 || status === 304) this.end();
+    else if (!relay.hasLength && EVENT_STREAM.test(fieldOf(this.fields, 'content-type') ?? '')) this.becomeStream();
+    return true;
   }
 
-  onResponseData(controller: Dispatcher.DispatchController, chunk: Buffer): void {
-    this.bodyStarted = true;
-    if (this.response.write(chunk) || controller.paused) return;
-    controller.pause();
-    this.response.once('drain', () => controller.resume());
+  onData(chunk: Buffer): boolean {
+    return this.ended || (this.relay as Relay).write(chunk);
   }
 
-  onResponseEnd(): void {
-    this.ended = true;
-    this.response.end();
+  onComplete(trailers: string[] | null): void {
+    if (this.connection !== undefined) this.upstream.giveBack(this.connection);
+    this.connection = undefined;
+    // They are bytes, whatever undici's types say.
+    if (trailers?.length) this.fields = this.fields.concat(decodeFields(trailers as unknown as Buffer[]));
+    if (!this.ended) this.end();
   }
 
-  onResponseError(_controller: unknown, error: Error & { code?: string }): void {
-    const { response, upstream } = this;
-    if (this.ended || error === CLIENT_LEFT) return;
-    // The upstream may have closed an idle connection just as it was reused.
-    if (this.mayRetry && !response.headersSent && CONNECTION_LOST.has(error.code)) {
-      this.mayRetry = false;
-      upstream.pool.dispatch(this.options, this);
+  onUpgrade(status: number, raw: Buffer[] | string[] | null, socket: Duplex): void {
+    const headers = this.receiveHead(raw as Buffer[]);
+    if (this.ended || fieldOf(this.fields, 'upgrade')?.toLowerCase() !== 'websocket') {
+      socket.destroy();
+      this.onError(new Error('It switched to a protocol other than WebSocket'));
       return;
     }
+    tunnel(this.response, headers, socket as Socket, this.route.settings.idleMs);
     this.ended = true;
-    upstream.failed(error);
-    // Only a reset tells every client, even one that reads to the end of the connection, that the body is cut.
-    if (response.headersSent) response.req.socket.resetAndDestroy();
-    else sendRefusal(response, TIMED_OUT.has(error.code) ? GATEWAY_TIMEOUT : BAD_GATEWAY, this.ownHeaders);
+    this.verdict.begin?.(status);
+    this.becomeStream();
   }
 
-  /** Node keeps headers back for the first chunk, which in an event stream may be long in coming. */
-  private sendHeaders(): void {
-    // Not `flushHeaders`, which writes them as UTF-8 and so changes any that are not ASCII.
-    if (!this.ended && !this.bodyStarted) this.response.write(NO_BYTES);
+  onError(error: UndiciError): void {
+    const failed = this.upstream;
+    this.dropConnection();
+    if (this.ended) return;
+    // Undici objects to the request itself, which says nothing of the upstream.
+    const isUnsendable = error.code === 'UND_ERR_INVALID_ARG';
+    const next = isUnsendable ? undefined : this.recoverFrom(error);
+    if (next === undefined) {
+      this.ended = true;
+      const refusal = isUnsendable ? UNSENDABLE : TIMED_OUT.has(error.code) ? GATEWAY_TIMEOUT : BAD_GATEWAY;
+      this.reply.refuse(refusal, this.verdict.headers);
+    } else {
+      this.upstream = next;
+      // Its other idle connections may be just as stale.
+      this.send(next === failed ? next.takeNew() : next.take());
+    }
   }
-}
 
-/** Undici destroys a body that it gives up on. The request itself must survive that, to be answered. */
-function bodyOf(request: IncomingMessage): PassThrough | null {
-  const { 'content-length': length = '0', 'transfer-encoding': encoding } = request.headers;
-  if (length === '0' && encoding === undefined) return null;
-  return request.pipe(new PassThrough()).once('close', () => request.unpipe().resume());
+  /** Notes the failure, and gives the upstream to try next if the request can safely go again. */
+  private recoverFrom(error: UndiciError): Upstream | undefined {
+    const { upstream, sent, relay } = this;
+    const { settings, balancer } = this.route;
+    if (relay === undefined) upstream.failed(sent ? settings.leaveOutAfter : 1);
+    this.tried = [...this.tried, upstream];
+    // The upstream may have closed an idle connection just as it was reused.
+    if (sent && relay === undefined && this.mayRetry && CONNECTION_LOST.has(error.code)) {
+      this.mayRetry = false;
+      return balancer.pick(this.tried) ?? upstream;
+    }
+    upstream.report(error, settings.name);
+    return sent ? undefined : balancer.pick(this.tried);
+  }
+
+  private sendWithBody(): void {
+    if (this.ended) return;
+    const body = bodyOf(this.response.req, this.route.settings.maxBody, () => this.overflow());
+    this.options.body = body;
+    if (body instanceof Readable) this.mayRetry = false;
+    this.send(this.upstream.take());
+  }
+
+  private send(connection: Client): void {
+    this.connection = connection;
+    this.sent = false;
+    connection.dispatch(this.options, this);
+  }
+
+  /** Gives the headers for the client. */
+  private receiveHead(raw: Buffer[]): string[] {
+    this.upstream.answered();
+    this.fields = decodeFields(raw);
+    return headersForClient(this.fields, this.verdict.headers);
+  }
+
+  private end(): void {
+    this.ended = true;
+    this.relay?.end();
+  }
+
+  /** Streams that stay open for hours must not fill a gate that nobody asked for. `maxConnections` bounds them. */
+  private becomeStream(): void {
+    if (this.route.hasDefaultGate) this.verdict.permit?.release();
+  }
+
+  private overflow(): void {
+    const answered = this.ended;
+    this.stop();
+    this.verdict.permit?.release('ignore');
+    if (!answered) this.reply.refuseAndClose(TOO_LARGE, this.verdict.headers);
+  }
+
+  /** The response has ended, or the client has left. */
+  private finish(status: number | undefined): void {
+    const { verdict } = this;
+    this.stop();
+    if (status !== undefined) this.route.costHeaders?.settle(verdict.charges, status, this.fields);
+    verdict.finish?.(status);
+  }
+
+  private stop(): void {
+    const { body } = this.options;
+    this.ended = true;
+    this.dropConnection();
+    // Undici leaves alone a body that it never began to send, which would stall the client's connection.
+    if (body !== null && body instanceof Readable) body.destroy();
+  }
+
+  private dropConnection(): void {
+    const { connection } = this;
+    this.connection = undefined;
+    void connection?.destroy();
+  }
 }

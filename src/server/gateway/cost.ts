@@ -1,0 +1,36 @@
+import { show } from '../../base/errors.js';
+import { inBackground } from '../../base/eventually.js';
+import type { Charge } from '../../limiter/charge.js';
+import type { RuleItem } from '../../rules/rule.js';
+import { isCharged } from '../../rules/verdict.js';
+import type { Log } from '../log.js';
+import { fieldOf } from './headers.js';
+
+const COST = /^\d{1,15}(\.\d+)?$/;
+
+/** The response headers in which an upstream says what a request really cost. */
+export class CostHeaders {
+  /** One for all limits, or one by the limit's name. */
+  private readonly names: string | ReadonlyMap<string, string>;
+  private readonly log: Log;
+
+  constructor(names: string | Record<string, string>, log: Log) {
+    this.names = typeof names === 'string' ? names : new Map(Object.entries(names));
+    this.log = log;
+  }
+
+  /** `fields` are the response's headers and then its trailers. A limit that they say nothing of keeps its charge. */
+  settle(charges: readonly Charge[], status: number, fields: readonly string[]): void {
+    const costOf = (item: RuleItem): number => (isCharged(item, status) ? (this.read(item, fields) ?? item.cost) : 0);
+    for (const charge of charges) inBackground(() => charge.settle((item) => costOf(item as RuleItem)));
+  }
+
+  private read({ limit }: RuleItem, fields: readonly string[]): number | undefined {
+    const header = typeof this.names === 'string' ? this.names : this.names.get(limit.name);
+    const value = header === undefined ? undefined : fieldOf(fields, header)?.trim();
+    if (value === undefined) return undefined;
+    if (COST.test(value)) return Number(value);
+    this.log.warn('cost', `Ignoring the upstream's ${header} of ${show(value)}: a cost is a number, 0 or more`);
+    return undefined;
+  }
+}

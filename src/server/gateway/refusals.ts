@@ -1,0 +1,13 @@
+// The gateway's own answers.
+import { errorResponse } from '../../signals/refusal.js';
+
+export const AMBIGUOUS_PATH = errorResponse(400, 'bad_request', 'The path can be read in more than one way.');
+export const UNSENDABLE = errorResponse(400, 'bad_request', 'The request cannot be passed on as it is.');
+export const UNKNOWN_CALLER = errorResponse(401, 'unauthorized', 'This request needs a valid key or certificate.');
+export const ROUTE_CLOSED = errorResponse(403, 'forbidden', 'This route is closed.');
+export const NO_ROUTE = errorResponse(404, 'not_found', 'No route matches this request.');
+export const TOO_LARGE = errorResponse(413, 'content_too_large', 'The request body is too large.');
+export const INTERNAL_ERROR = errorResponse(500, 'internal_error', 'The gateway could not handle this request.');
+export const BAD_GATEWAY = errorResponse(502, 'bad_gateway', 'The service could not be reached.');
+export const GATEWAY_TIMEOUT = errorResponse(504, 'gateway_timeout', 'The service took too long to answer.');
+export const LOOP = errorResponse(508, 'loop_detected', 'The request keeps coming back to the gateway.');

@@ -1,0 +1,62 @@
+import type { ServerResponse } from 'node:http';
+import { follow, sendRefusal } from '../../adapters/node-http.js';
+import { addCorsHeaders } from '../../rules/cors.js';
+import type { Verdict } from '../../rules/verdict.js';
+import type { HttpRefusal } from '../../signals/refusal.js';
+import { cutOff } from '../listener.js';
+import type { Wish } from './entrance.js';
+
+/** How long a client that is still sending has to notice its refusal. */
+const LINGER_MS = 5000;
+const NO_HEADERS: readonly string[] = [];
+
+/** A response, and the ways in which the gateway itself can end it. */
+export class Reply {
+  readonly response: ServerResponse;
+  readonly wish: Wish;
+  private readonly origins: readonly string[];
+
+  /** Pages from `origins` may read a refusal. */
+  constructor(response: ServerResponse, wish: Wish, origins: readonly string[]) {
+    this.response = response;
+    this.wish = wish;
+    this.origins = origins;
+  }
+
+  /** Answers a request that the rules have judged, and that goes no further. */
+  turnAway(verdict: Verdict, refusal: HttpRefusal): void {
+    follow(this.response, verdict);
+    if (refusal === verdict.refusal) sendRefusal(this.response, refusal, verdict.headers);
+    else this.refuse(refusal, verdict.headers);
+  }
+
+  /** Where it is too late for a status, the connection is cut. */
+  refuse(refusal: HttpRefusal, headers: readonly string[] = NO_HEADERS): void {
+    const { response } = this;
+    if (response.headersSent) cutOff(response.req.socket);
+    else sendRefusal(response, refusal, this.complete(refusal, headers));
+  }
+
+  /** For a body that is not worth reading to its end. */
+  refuseAndClose(refusal: HttpRefusal, headers: readonly string[] = NO_HEADERS): void {
+    const { response } = this;
+    const { req: request } = response;
+    response.shouldKeepAlive = false;
+    if (response.headersSent || request.complete) {
+      this.refuse(refusal, headers);
+      return;
+    }
+    const framing = ['Content-Type', 'application/json', 'Content-Length', `${refusal.body.length}`];
+    response.writeHead(refusal.status, [...this.complete(refusal, headers), ...framing]).write(refusal.body);
+    // To close with bytes unread is a reset, which can destroy the answer before the client has read it.
+    const timer = setTimeout(() => response.end(), LINGER_MS);
+    response.once('close', () => clearTimeout(timer));
+    request.once('end', () => response.end()).resume();
+  }
+
+  private complete({ status }: HttpRefusal, headers: readonly string[]): string[] {
+    const more = status === 401 ? ['WWW-Authenticate', 'Bearer'] : [];
+    addCorsHeaders(more, this.response.req.headers.origin, this.origins, true);
+    return [...headers, ...more];
+  }
+}

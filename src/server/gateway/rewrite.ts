@@ -1,0 +1,71 @@
+import { unescape as percentDecode } from 'node:querystring';
+import type { RouteConfig } from '../../policy/gateway-schema.js';
+import type { Segments } from '../../rules/path.js';
+
+/** In any spelling that some server resolves. */
+const DOT_SEGMENT = /(?:[/\\]|%2f|%5c)(?:\.|%2e){1,2}(?:$|[/\\;]|%2f|%5c|%3b)/i;
+const SEGMENT = /\/+([^/]*)/y;
+
+interface Prefix {
+  /** Decoded, in lower case. */
+  readonly segments: Segments;
+  /** For `/auth*`, the `auth` that the next segment must start with. */
+  readonly stem: string;
+}
+
+/** Takes a prefix off a path, and puts another before it. The rest stays as it was sent. */
+export class Rewrite {
+  /** A number of segments, or prefixes with the longest first. */
+  private readonly strip: number | readonly Prefix[];
+  private readonly base: string;
+
+  constructor({ stripPrefix = 0, addPrefix = '' }: Pick<RouteConfig, 'stripPrefix' | 'addPrefix'>) {
+    this.strip = typeof stripPrefix === 'number' ? stripPrefix : stripPrefix.map(readPrefix).sort(longestFirst);
+    this.base = addPrefix.replace(/\/$/, '');
+  }
+
+  /**
+   * `resolved` is the reading of the path that chose the route. The result is `undefined` if the upstream could take
+   * the new path for one that the route and the rules did not see, such as one above `addPrefix`.
+   */
+  apply(target: string, resolved: Segments): { path: string; stripped: string } | undefined {
+    const queryAt = target.search(/[?#]|$/);
+    const path = target.slice(0, queryAt);
+    const length = DOT_SEGMENT.test(path) ? undefined : this.lengthToStrip(path, resolved);
+    if (length === undefined) return undefined;
+    // One slash, since many servers take what follows two for a host.
+    const rest = length === path.length ? '' : path.slice(length).replace(/^[/\\]*/, '/');
+    if (DOT_SEGMENT.test(rest)) return undefined;
+    return { path: (this.base + rest || '/') + target.slice(queryAt), stripped: path.slice(0, length) };
+  }
+
+  private lengthToStrip(path: string, resolved: Segments): number | undefined {
+    const { strip } = this;
+    const prefix = typeof strip === 'number' ? undefined : strip.find((one) => startsWith(resolved, one));
+    const count = typeof strip === 'number' ? Math.min(strip, resolved.length) : (prefix?.segments.length ?? 0);
+    SEGMENT.lastIndex = 0;
+    for (let index = 0; index < count; index++) {
+      if (percentDecode(SEGMENT.exec(path)?.[1] ?? '') !== resolved[index]) return undefined;
+    }
+    const length = SEGMENT.lastIndex;
+    if (!prefix?.stem) return length;
+    const [whole = '', name = ''] = SEGMENT.exec(path) ?? [];
+    const isLiteral = name.slice(0, prefix.stem.length).toLowerCase() === prefix.stem;
+    return isLiteral ? length + whole.length - name.length + prefix.stem.length : undefined;
+  }
+}
+
+function readPrefix(text: string): Prefix {
+  const parts = text.toLowerCase().split('/').filter(Boolean);
+  const stem = text.endsWith('*') ? (parts.pop() as string).slice(0, -1) : '';
+  return { segments: parts.map((part) => percentDecode(part).toLowerCase()), stem };
+}
+
+function longestFirst(a: Prefix, b: Prefix): number {
+  return b.segments.length - a.segments.length || b.stem.length - a.stem.length;
+}
+
+function startsWith(path: Segments, { segments, stem }: Prefix): boolean {
+  const next = path[segments.length]?.toLowerCase() ?? '';
+  return next.startsWith(percentDecode(stem)) && segments.every((name, index) => path[index]?.toLowerCase() === name);
+}

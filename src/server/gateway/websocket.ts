@@ -1,0 +1,62 @@
+import type { Buffer } from 'node:buffer';
+import { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
+import { hasBody } from './request-body.js';
+
+/**
+ * Node gives up a connection to any request whose `upgrade` is true, body and all. Here that holds for WebSocket
+ * alone: after a switch to a protocol such as h2c, further requests would pass no rule.
+ */
+export class ChoosyRequest extends IncomingMessage {
+  declare private asksToUpgrade: boolean;
+
+  get upgrade(): boolean {
+    return this.asksToUpgrade && (this.method === 'CONNECT' || opensWebSocket(this));
+  }
+
+  set upgrade(asks: boolean) {
+    this.asksToUpgrade = asks;
+  }
+}
+
+function opensWebSocket(request: IncomingMessage): boolean {
+  const { method, httpVersion, headers } = request;
+  return method === 'GET' && httpVersion === '1.1' && /^websocket$/i.test(headers.upgrade ?? '') && !hasBody(request);
+}
+
+/**
+ * Makes the response that Node leaves out for an upgrade, so that it can be judged and refused like any request.
+ * There is none if the client has not waited for its earlier responses. `early` is what came after the head.
+ */
+export function respondOn(request: IncomingMessage, socket: Socket, early: Buffer): ServerResponse | undefined {
+  const response = new ServerResponse(request);
+  socket.on('error', () => {});
+  try {
+    response.assignSocket(socket);
+  } catch {
+    return void socket.destroy();
+  }
+  if (early.length > 0) socket.unshift(early);
+  response.shouldKeepAlive = false;
+  response.once('finish', () => socket.destroySoon());
+  socket.on('drain', () => response.emit('drain'));
+  socket.once('end', () => response.statusCode === 101 || socket.destroy());
+  return response;
+}
+
+/** Sends the 101, and then passes bytes both ways, each at its reader's pace, until a side ends or both are silent. */
+export function tunnel(response: ServerResponse, headers: string[], upstream: Socket, idleMs: number): void {
+  const client = response.req.socket;
+  // Node flushes a head in the socket's default encoding, and header bytes that are not ASCII must stay as they are.
+  client.setDefaultEncoding('latin1');
+  response.writeHead(101, [...headers, 'Connection', 'Upgrade', 'Upgrade', 'websocket']).flushHeaders();
+  client.setTimeout(idleMs, () => client.destroy());
+  client.once('close', () =>
+    upstream
+      .setTimeout(idleMs, () => upstream.destroy())
+      .resume()
+      .destroySoon(),
+  );
+  upstream.on('error', () => client.destroy()).once('close', () => client.resume().destroySoon());
+  client.pipe(upstream).pipe(client);
+}

@@ -1,0 +1,126 @@
+// Which route a request takes, who may take it, and what becomes of its path.
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { readPath } from '../../src/rules/path.js';
+import { Rewrite } from '../../src/server/gateway/rewrite.js';
+import { eventually, head, httpServer, open, rawClient } from '../support/http.js';
+import { freePort } from '../support/processes.js';
+import { mirror, named, seen, startProxy } from './proxy-support.js';
+import { apiKey, rule, withHeaders } from './site.js';
+
+describe('rewriting', () => {
+  test.each([
+    [{ stripPrefix: '/api' }, '/api/users/%7e?q=/../x', '/users/%7e?q=/../x', '/api'],
+    [{ stripPrefix: '/api' }, '/api', '/', '/api'],
+    [{ stripPrefix: '/api/' }, '/api?q', '/?q', '/api'],
+    [{ stripPrefix: '/api' }, '//%41PI//a//b%2Fc/', '/a//b%2Fc/', '//%41PI'],
+    [{ stripPrefix: '/api' }, '/api/\\other.test/a', '/other.test/a', '/api'],
+    [{ stripPrefix: '/api' }, '/apiary', '/apiary', undefined],
+    [{ stripPrefix: '/api*' }, '/apiary/a', '/ary/a', '/api'],
+    [{ stripPrefix: ['/a', '/a/b'] }, '/a/b/c', '/c', '/a/b'],
+    [{ stripPrefix: 2 }, '/a/b/c', '/c', '/a/b'],
+    [{ stripPrefix: '2' }, '/a', '/', '/a'],
+    [{ addPrefix: '/v1/' }, '/a?q', '/v1/a?q', undefined],
+    [{ stripPrefix: 1, addPrefix: '/v1' }, '/a', '/v1', '/a'],
+    [{ stripPrefix: 1, addPrefix: '/v1' }, 'http://site.test/a/', '/v1/', '/a'],
+  ])('%j sends %s as %s', async (fields, path, expected, prefix) => {
+    const { url } = await startProxy({ upstream: await mirror(), ...fields });
+    const arrived = await seen(url, { path });
+    expect([arrived.url, arrived.headers['x-forwarded-prefix']]).toEqual([expected, prefix]);
+  });
+
+  test('refuses a path that the upstream might read as another', async () => {
+    const proxy = await startProxy({ upstream: await mirror(), stripPrefix: ['/api', '/x*'], addPrefix: '/public' });
+    const paths = ['/api/../api/a', '/api/%2E%2e%2fsecret', '/api/..;/a', '/api%2Fa', '/api;v=1/a', '/x../a', '/%78y'];
+    expect(await proxy.statuses(...paths)).toEqual(paths.map(() => 400));
+  });
+
+  test('never leaves the added prefix, and leaves the upstream the path that the rules saw', () => {
+    const pieces = ['/', '/', '/api', 'a', '.', '..', '%2e', '%2f', '%5C', '\\', ';', '%3b', '%', '?', '#'];
+    const rewrite = new Rewrite({ stripPrefix: ['/api'], addPrefix: '/base' });
+    fc.assert(
+      fc.property(fc.array(fc.constantFrom(...pieces), { maxLength: 8 }), (parts) => {
+        const target = `/api/${parts.join('')}`;
+        const [resolved] = readPath(target);
+        const path = rewrite.apply(target, resolved)?.path;
+        if (path === undefined) return;
+        expect(readPath(path).filter(([first]) => first !== 'base')).toEqual([]);
+        expect(readPath(path)[0].slice(1)).toEqual(resolved.slice(1));
+      }),
+      { numRuns: 3000 },
+    );
+  });
+});
+
+describe('access', () => {
+  const callers = { 'Ácme Ltd': { apiKeys: 'secret' } };
+  const start = async (policy) => {
+    const upstream = await mirror();
+    const routes = [
+      { path: '/shut/**', access: 'closed' },
+      { path: '/private/**', except: '/private/health', access: 'callers', upstream },
+      { upstream },
+    ];
+    return startProxy({ routes }, { callers, ...policy });
+  };
+
+  test('closed answers 403 to everyone, and charges nothing', async () => {
+    const proxy = await start({ rules: [rule()] });
+    expect(await proxy.statuses('/shut', { path: '/shut/a', ...apiKey('secret') }, '/')).toEqual([403, 403, 200]);
+  });
+
+  test('callers answers 401 to strangers, whose guesses the rules count', async () => {
+    const proxy = await start({ rules: [rule({ limit: 3 })], cors: { origins: 'https://app.test' } });
+    const { status, headers } = await proxy.call(withHeaders({ Origin: 'https://app.test' }, { path: '/private' }));
+    expect([status, headers['www-authenticate']]).toEqual([401, 'Bearer']);
+    expect(headers['access-control-allow-origin']).toBe('https://app.test');
+    const [known, guess] = ['secret', 'guess'].map((key) => ({ path: '/private/a', ...apiKey(key) }));
+    expect(await proxy.statuses(known, guess, guess)).toEqual([200, 401, 429]);
+  });
+
+  test('holds under every reading of the path', async () => {
+    const paths = ['/shut/../a', '/SHUT/%2e%2e/a', '//x/shut', '/private/..%2fa', '/private/a/../health'];
+    expect(await (await start()).statuses(...paths, '/private/health')).toEqual([403, 403, 403, 401, 401, 200]);
+  });
+
+  test('the upstream is told the caller, and nobody else can name one', async () => {
+    const { url } = await start({ trustedProxies: 'loopback' });
+    expect((await seen(url, apiKey('secret'))).headers['x-forwarded-caller']).toBe('%C3%81cme%20Ltd');
+    const forged = await seen(url, withHeaders({ 'X-Forwarded-Caller': 'root', X_Forwarded_Caller: 'root' }));
+    expect(JSON.stringify(forged)).not.toContain('root');
+  });
+});
+
+test("preserveHost sends the client's Host, and Via grows by a hop", async () => {
+  const { url } = await startProxy({ upstream: await mirror(), preserveHost: true });
+  const { headers } = await seen(url, withHeaders({ Host: 'api.test:8443', Via: '1.0 edge' }));
+  expect(headers).toMatchObject({ host: 'api.test:8443', via: '1.0 edge, 1.1 headgate' });
+});
+
+test('a route that leads back to the gateway ends in 508', async () => {
+  const proxy = await startProxy({ upstream: `http://127.0.0.1:${await freePort()}` });
+  await proxy.reload({ upstream: proxy.url });
+  expect(await proxy.statuses('/')).toEqual([508]);
+});
+
+describe('a route with no gate', () => {
+  test('has 1,024 requests in flight, queues as many, and sheds the rest, with no effect on another', async () => {
+    const hanging = [];
+    const upstream = await httpServer((_request, response) => hanging.push(response));
+    const proxy = await startProxy({ routes: [{ path: '/other', upstream: await named('other') }, { upstream }] });
+    // One connection holds the queue, to spare file descriptors.
+    rawClient(proxy.url, head('GET /').repeat(2 * 1024));
+    await eventually(() => expect(hanging).toHaveLength(1024));
+    expect(await proxy.statuses('/other', '/')).toEqual([200, 503]);
+    expect(hanging).toHaveLength(1024);
+  });
+
+  test("is under the policy's gate if there is one, which the gateway's own refusals do not enter", async () => {
+    const hanging = [];
+    const upstream = await httpServer((_request, response) => hanging.push(response));
+    const proxy = await startProxy({ path: '/a', upstream }, { gate: { concurrency: 1, queue: 0 } });
+    open(proxy.url, { path: '/a' }).end();
+    await eventually(() => expect(hanging).toHaveLength(1));
+    expect(await proxy.statuses('/a', '/nowhere')).toEqual([503, 404]);
+  });
+});
