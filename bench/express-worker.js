@@ -1,18 +1,13 @@
 // Measures what one middleware adds to a request, and prints the figures.
 //
-// Requests go through Node's parser, Express and Node's response writer, but over connections in memory, because
-// the kernel's share of a request varies by more than the middleware costs. Single requests with and without the
-// middleware take turns, and the figure is the median difference between neighbours. That leaves out pauses for
-// garbage collection. The contender `nothing` shows the method's own error.
+// Single requests with and without the middleware take turns, and the figure is the median difference between
+// neighbours. That leaves out pauses for garbage collection. The contender `nothing` shows the method's own error.
 import { createServer } from 'node:http';
-import { Duplex } from 'node:stream';
 import express from 'express';
 import { median } from './lib/harness.js';
-import { makeKeys } from './lib/keys.js';
+import { CLIENTS, connectTo } from './lib/in-memory.js';
 
 const job = JSON.parse(process.argv[2]);
-const REQUEST = Buffer.from('GET / HTTP/1.1\r\nHost: bench\r\nUser-Agent: bench\r\nAccept: */*\r\n\r\n');
-const CLIENTS = 250;
 const WARM_UP_PAIRS = 10_000;
 const PAIRS = 8000;
 const limit = job.denied ? 1 : 1e6;
@@ -32,45 +27,9 @@ const contenders = {
   nothing: () => (_request, _response, next) => next(),
 };
 
-/** A keep-alive connection from an address of its own. */
-class Connection extends Duplex {
-  constructor(remoteAddress) {
-    super({ decodeStrings: false });
-    this.remoteAddress = remoteAddress;
-  }
-
-  /** Resolves to the response, which Node writes in one go. */
-  call() {
-    return new Promise((resolve) => {
-      this.answered = resolve;
-      this.push(REQUEST);
-    });
-  }
-
-  _read() {}
-
-  _writev([{ chunk }], done) {
-    done();
-    setImmediate(this.answered, chunk);
-  }
-}
-
-/** Makes a function that sends the next client's request, and gives the microseconds that it took. */
-function serve(middleware) {
-  // The handler does the least that it can, so that a refusal gains next to nothing by skipping it.
-  const app = express().use(middleware, (_request, response) => response.end('ok'));
-  const server = createServer(app);
-  const connections = makeKeys(CLIENTS).map((address) => new Connection(address));
-  for (const connection of connections) server.emit('connection', connection);
-  let sent = 0;
-  return async (status) => {
-    const start = performance.now();
-    const response = await connections[sent++ % CLIENTS].call();
-    const took = (performance.now() - start) * 1000;
-    if (!response.startsWith(status, 'HTTP/1.1 '.length)) throw new Error(`${job.contender} answered ${response}`);
-    return took;
-  };
-}
+// The handler does the least that it can, so that a refusal gains next to nothing by skipping it.
+const serve = (middleware) =>
+  connectTo(createServer(express().use(middleware, (_request, response) => response.end('ok'))));
 
 const without = serve(contenders.nothing());
 const limited = serve(await contenders[job.contender]());

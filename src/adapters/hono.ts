@@ -1,4 +1,5 @@
 import type { Context, Env, MiddlewareHandler, Next } from 'hono';
+import type { StatusCode } from 'hono/utils/http-status';
 import { RejectedError } from '../base/errors.js';
 import type { Listenable } from '../base/events.js';
 import type { Eventually } from '../base/eventually.js';
@@ -9,12 +10,15 @@ import { type HttpRefusal, overloadResponse } from '../signals/refusal.js';
 import { readAddress } from './address.js';
 import { Checkpoint, describeRefusal } from './checkpoint.js';
 import { isList, keptLead, takesLead } from './headers.js';
+import { setHeaders } from './node-http.js';
 import type { AdapterOptions, Refusal } from './options.js';
 import { withEvents } from './setup.js';
 import { WebRequest } from './web-request.js';
 import { attend, isOrdinary, refusalResponse, withHeaders } from './web-response.js';
 
 export * from './shared-exports.js';
+
+const NO_HEADERS: readonly string[] = [];
 
 declare module 'hono' {
   interface ContextVariableMap {
@@ -38,47 +42,11 @@ export function rateLimit<E extends Env = any>(
 ): MiddlewareHandler<E> & Listenable<RuleEvents> {
   const checkpoint = new Checkpoint<Refuse<E>>(options);
 
-  async function refuse(verdict: Verdict, context: Context<E>): Promise<Response> {
-    const { status, body } = verdict.refusal as HttpRefusal;
-    const { headers } = verdict;
-    await verdict.finish?.(undefined);
-    context.status(status as 429);
-    for (let i = 0; i < headers.length; i += 2) {
-      context.header(headers[i] as string, headers[i + 1], { append: isList(headers[i] as string) });
-    }
-    const own = await checkpoint.refuserOf(verdict)?.(context, describeRefusal(verdict));
-    return own ? withHeaders(own, headers) : context.body(body, status as 429, { 'Content-Type': 'application/json' });
-  }
-
-  return withEvents(async (context: Context<E>, next: Next) => {
-    const arrival = translate(context);
-    const judged = checkpoint.judge(arrival);
-    const verdict = judged instanceof Promise ? await judged : judged;
-    takesLead(verdict, context, context.get('rateLimit'));
-    if (verdict.info !== undefined) context.set('rateLimit', verdict.info);
-    if (verdict.refusal !== undefined) return refuse(verdict, context);
-
-    const ending = attend(verdict, arrival);
-    try {
-      await next();
-    } catch (error) {
-      await ending?.failed();
-      throw error;
-    }
-    // With no response, Hono is about to raise an error, which reading `context.res` would not prevent.
-    if (!context.finalized) return ending?.failed();
-    let response = context.res;
-    // Hono has already handed the error to `onError`, whose answer stands unless it is a plain 500.
-    if (context.error instanceof RejectedError && response.status === 500) {
-      const { refusal, headers } = overloadResponse(context.error.retryAfterMs);
-      response.headers.delete('Content-Length');
-      context.res = refusalResponse(refusal, headers);
-      response = context.res;
-    }
-    if (keptLead(verdict, context) && isOrdinary(response)) response = withHeaders(response, verdict.headers);
-    if (ending !== undefined) response = await ending.responded(response);
-    if (response !== context.res) replace(context, response);
-    return undefined;
+  return withEvents<MiddlewareHandler<E>>((context, next) => {
+    const request = translate(context);
+    const verdict = checkpoint.judge(request);
+    if (verdict instanceof Promise) return verdict.then((settled) => enforce(checkpoint, settled, request, next));
+    return enforce(checkpoint, verdict, request, next);
   }, checkpoint.rules);
 }
 
@@ -98,8 +66,62 @@ function translate<E extends Env>(context: Context<E>): WebRequest<Context<E>> {
   });
 }
 
+function enforce<E extends Env>(
+  checkpoint: Checkpoint<Refuse<E>>,
+  verdict: Verdict,
+  request: WebRequest<Context<E>>,
+  next: Next,
+): Promise<Response | undefined> {
+  const { native: context, response: outgoing } = request;
+  const leads = takesLead(verdict, context, context.get('rateLimit'));
+  if (verdict.info !== undefined) context.set('rateLimit', verdict.info);
+  // Node takes headers for a fraction of what a `Headers` object costs, but would not merge a list with Hono's.
+  const direct = outgoing?.headersSent === false && request.header('origin') === undefined;
+  if (direct && leads) setHeaders(outgoing, verdict.headers);
+  const headers = direct ? NO_HEADERS : verdict.headers;
+  if (verdict.refusal !== undefined) return refuse(checkpoint.refuserOf(verdict), verdict, headers, context);
+
+  const ending = attend(verdict, request);
+  const conclude = (): Promise<undefined> | undefined => {
+    // With no response, Hono is about to raise an error.
+    if (!context.finalized) return ending?.failed();
+    if (context.error instanceof RejectedError) answerRejection(context.error, context);
+    if (headers.length > 0 && keptLead(verdict, context) && isOrdinary(context.res)) {
+      replace(context, withHeaders(context.res, headers));
+    }
+    return ending?.responded(context.res).then((response) => replace(context, response));
+  };
+  return next().then(conclude, ending && ((error) => ending.failed().then(() => Promise.reject(error))));
+}
+
+async function refuse<E extends Env>(
+  own: Refuse<E> | undefined,
+  verdict: Verdict,
+  headers: readonly string[],
+  context: Context<E>,
+): Promise<Response> {
+  const { status, body } = verdict.refusal as HttpRefusal;
+  if (verdict.finish !== undefined) await verdict.finish(undefined);
+  context.status(status as StatusCode);
+  for (let i = 0; i < headers.length; i += 2) {
+    context.header(headers[i] as string, headers[i + 1], { append: isList(headers[i] as string) });
+  }
+  const response = own && (await own(context, describeRefusal(verdict)));
+  if (response) return withHeaders(response, headers);
+  return context.newResponse(body, status as StatusCode, { 'Content-Type': 'application/json' });
+}
+
+/** Hono has already handed the error to `onError`, whose answer stands unless it is a plain 500. */
+function answerRejection({ retryAfterMs }: RejectedError, context: Context): void {
+  if (context.res.status !== 500) return;
+  const { refusal, headers } = overloadResponse(retryAfterMs);
+  context.header('Content-Length', undefined);
+  context.res = refusalResponse(refusal, headers);
+}
+
 /** Hono would otherwise lay the old response's headers over the new one's. */
-function replace(context: Context, response: Response): void {
+function replace(context: Context, response: Response): undefined {
+  if (response === context.res) return;
   context.res = undefined;
   context.res = response;
 }

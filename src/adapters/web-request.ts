@@ -54,6 +54,8 @@ export class WebRequest<Native> implements Arrival<Native> {
   }
 
   header(name: string): string | undefined {
+    // Asked of every request, and the connection's to say. On Node, the first look at `headers` copies them all.
+    if (this.node !== undefined && (name === 'origin' || name === 'x-forwarded-for')) return this.node.header(name);
     return this.request.headers.get(name) ?? undefined;
   }
 

@@ -81,7 +81,7 @@ export class Ending {
   }
 
   /** What the runtime makes of an error is not known: Next.js answers some with 401. So the charge stands. */
-  async failed(): Promise<void> {
+  async failed(): Promise<undefined> {
     if (!this.ended) this.verdict.begin?.(500);
     await this.end();
   }
