@@ -1,11 +1,10 @@
-import { hash } from 'node:crypto';
 import type { Client, ClientOptions, RequestSummary } from './api.js';
+import { withCredential } from './credential.js';
 import type { Dispatcher } from './dispatcher.js';
 import { repeatableBody } from './repeatable-body.js';
 import { fixRequest, isRequest } from './request.js';
 
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE']);
-const CREDENTIALS = ['authorization', 'x-api-key', 'api-key', 'x-goog-api-key', 'private-token', 'cookie'];
 const MAX_ROUTE_LENGTH = 256;
 
 export function createFetch(dispatcher: Dispatcher, options: ClientOptions): Client['fetch'] {
@@ -36,11 +35,5 @@ export function createFetch(dispatcher: Dispatcher, options: ClientOptions): Cli
 }
 
 function originAndCredential({ url, headers }: RequestSummary): string {
-  const credentials = CREDENTIALS.map((name) => headers.get(name));
-  return credentials.some(Boolean) ? `${url.origin}#${digest(credentials.join('\n'))}` : url.origin;
-}
-
-/** A key reaches events and shared stores, where no credential may be seen. */
-function digest(text: string): string {
-  return hash('sha256', text, 'base64url').slice(0, 22);
+  return withCredential(url.origin, (name) => headers.get(name));
 }

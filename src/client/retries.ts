@@ -11,7 +11,7 @@ export interface RetrySettings {
 
 /** The wait after the `attempt`th try: never less than the server asked for, since jitter only adds. */
 export function backoff(
-  { baseDelay, maxDelay }: RetrySettings,
+  { baseDelay, maxDelay }: Pick<RetrySettings, 'baseDelay' | 'maxDelay'>,
   attempt: number,
   toldMs: number | undefined,
   random: () => number,

@@ -3,6 +3,11 @@ import { wholeSeconds } from './response-headers.js';
 
 export interface HttpRefusal {
   readonly status: number;
+  /** The body's two fields. */
+  readonly error: string;
+  readonly message: string;
+  /** `Infinity` if no wait helps. */
+  readonly retryAfterMs: number;
   /** JSON, in ASCII. */
   readonly body: string;
 }
@@ -38,10 +43,10 @@ export function overloadResponse(retryAfterMs: number): { refusal: HttpRefusal; 
 export function refusalFor(reason: RejectionReason, retryAfterMs: number): HttpRefusal {
   const [status, error, message] = WORDINGS[reason];
   const advice = retryAfterMs < Infinity ? ` Please retry after ${wholeSeconds(retryAfterMs)} seconds.` : '';
-  return errorResponse(status, error, message + advice);
+  return errorResponse(status, error, message + advice, retryAfterMs);
 }
 
 /** `error` and `message` are the product's own words, which need no escaping. */
-export function errorResponse(status: number, error: string, message: string): HttpRefusal {
-  return { status, body: `{"error":"${error}","message":"${message}"}` };
+export function errorResponse(status: number, error: string, message: string, retryAfterMs = Infinity): HttpRefusal {
+  return { status, error, message, retryAfterMs, body: `{"error":"${error}","message":"${message}"}` };
 }

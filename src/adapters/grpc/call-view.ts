@@ -1,0 +1,63 @@
+import type { Metadata, ServerInterceptingCallInterface } from '@grpc/grpc-js';
+import { OptionError } from '../../base/errors.js';
+import { certificateNames } from '../../rules/certificate.js';
+import type { RequestView } from '../../rules/request.js';
+import type { IncomingCall } from './api.js';
+import { headerOf } from './metadata.js';
+
+/** A call as the rules see it, and as the user's functions do. */
+export class CallView implements RequestView<IncomingCall>, IncomingCall {
+  readonly method = 'POST';
+  readonly path: string;
+  readonly metadata: Metadata;
+  readonly peer: string | undefined;
+  /** On a limited stream, the one that is being judged. */
+  message: unknown = undefined;
+  gone = false;
+  private readonly call: ServerInterceptingCallInterface;
+  private onGone: (() => void) | undefined = undefined;
+  private names: readonly string[] | null | undefined = undefined;
+
+  constructor(path: string, metadata: Metadata, call: ServerInterceptingCallInterface) {
+    // `ADDRESS:PORT`, with no brackets round an IPv6 address; or `unknown`.
+    const peer = call.getPeer();
+    this.peer = peer.includes(':') ? peer.slice(0, peer.lastIndexOf(':')) : undefined;
+    this.path = path;
+    this.metadata = metadata;
+    this.call = call;
+  }
+
+  get target(): string {
+    return this.path;
+  }
+
+  get native(): IncomingCall {
+    return this;
+  }
+
+  get certificateNames(): readonly string[] | undefined {
+    if (this.names === undefined) {
+      if (this.call.getAuthContext === undefined)
+        throw new OptionError('This @grpc/grpc-js does not show client certificates: upgrade it to 1.14 or later');
+      // It gives only a certificate that was verified.
+      const certificate = this.call.getAuthContext().sslPeerCertificate;
+      this.names = certificate === undefined ? null : certificateNames(certificate);
+    }
+    return this.names ?? undefined;
+  }
+
+  header(name: string): string | undefined {
+    return name === 'host' ? this.call.getHost() : headerOf(this.metadata, name);
+  }
+
+  /** A call waits for one thing at a time, so only the last listener matters, and a long stream gathers none. */
+  whenGone(listener: () => void): void {
+    this.onGone = listener;
+    if (this.gone) listener();
+  }
+
+  leave(): void {
+    this.gone = true;
+    this.onGone?.();
+  }
+}

@@ -1,0 +1,217 @@
+import type { EventEmitter } from 'node:events';
+import type { InterceptingListener, InterceptorOptions, Metadata, NextCall, StatusObject } from '@grpc/grpc-js';
+import type { Cancel } from '../../base/clock.js';
+import { RejectedError } from '../../base/errors.js';
+import { checkFields } from '../../base/options.js';
+import type { Classification, Outcome, Result } from '../../client/api.js';
+import { withCredential } from '../../client/credential.js';
+import type { Dispatcher } from '../../client/dispatcher.js';
+import { CODES, httpStatusOf, writeRefusal } from '../../signals/grpc-status.js';
+import { refusalFor } from '../../signals/refusal.js';
+import type { CallTerms, ClientInterceptorOptions } from './api.js';
+import { classifyStatus } from './classify.js';
+import { emptyLike, headerOf } from './metadata.js';
+import { type MessageContext, Outbox, type Wire } from './outbox.js';
+
+const TERMS = ['key', 'limiterKey', 'idempotent', 'cost', 'caller', 'weight', 'priority', 'classify'];
+/** grpc-js's `propagate` flags. */
+const PARENT_DEADLINE = 1;
+const PARENT_CANCELLATION = 8;
+/** grpc-js takes a deadline further off than this for none. */
+const MAX_TIMEOUT_MS = 2 ** 31 - 1;
+/** A stream may rightly say nothing for hours, and must not hold its place among the calls in flight meanwhile. */
+const SILENCE_MS = 1000;
+
+/** How an attempt ended. It has the shape of a response, from which the client reads what is left of a limit. */
+interface Answer {
+  readonly status: number;
+  readonly headers: { get(name: string): string | undefined };
+  /** Missing for a stream that is still open. */
+  readonly end: StatusObject | undefined;
+}
+
+const SILENCE: Answer = { status: 200, headers: { get: () => undefined }, end: undefined };
+
+/** One call through the client interceptor. Each attempt is a call further down the chain. */
+export class ClientCall implements Wire {
+  private readonly dispatcher: Dispatcher;
+  private readonly perCall: ClientInterceptorOptions['perCall'];
+  private readonly nextCall: NextCall;
+  private readonly outbox: Outbox;
+  private readonly stop = new AbortController();
+  private readonly isStream: boolean;
+  private options: InterceptorOptions;
+  /** Both set by `start`. */
+  private metadata!: Metadata;
+  private listener: Partial<InterceptingListener> | undefined = undefined;
+  private lastWire: Wire | undefined = undefined;
+  /** The caller has been given the response's headers, or its stream has been left open, so there is no going back. */
+  private committed = false;
+
+  constructor(
+    dispatcher: Dispatcher,
+    perCall: ClientInterceptorOptions['perCall'],
+    options: InterceptorOptions,
+    nextCall: NextCall,
+  ) {
+    const method = options.method_definition;
+    this.dispatcher = dispatcher;
+    this.perCall = perCall;
+    this.options = options;
+    this.nextCall = nextCall;
+    this.outbox = new Outbox(method);
+    this.isStream = method.requestStream || method.responseStream;
+  }
+
+  start(metadata: Metadata, listener?: Partial<InterceptingListener>): void {
+    const { dispatcher } = this;
+    const { method_definition: method, parent, propagate_flags: flags = -1 } = this.options;
+    const { path, requestStream } = method;
+    const terms = this.perCall?.({ path, metadata }) ?? {};
+    checkFields("perCall's result", terms, TERMS);
+    this.metadata = metadata.clone();
+    this.listener = listener;
+
+    const deadline = this.timeLeft(flags & PARENT_DEADLINE ? parent?.getDeadline() : undefined);
+    if (deadline <= 0) this.cancelWithStatus(CODES.DEADLINE_EXCEEDED, 'Deadline exceeded');
+    const orphan = (): void => this.cancelWithStatus(CODES.CANCELLED, 'Cancelled by parent call');
+    const followed: EventEmitter | undefined = flags & PARENT_CANCELLATION ? parent : undefined;
+    followed?.once('cancelled', orphan);
+
+    const service = path.slice(1, path.lastIndexOf('/'));
+    const idempotent = terms.idempotent ?? metadata.get('idempotency-key').length > 0;
+    dispatcher
+      .start(() => this.attempt(), {
+        ...terms,
+        key: terms.key ?? withCredential(service, (name) => headerOf(metadata, name)),
+        limiterKey: terms.limiterKey ?? service,
+        idempotent,
+        deadline: Math.max(1, deadline),
+        signal: this.stop.signal,
+        route: path,
+        classify: (result) => classify(result, terms, idempotent),
+        canRepeat: () => !this.committed && !requestStream,
+      })
+      .finally(() => followed?.off('cancelled', orphan))
+      .then(
+        (answer) => this.conclude((answer as Answer).end),
+        (error) => this.conclude(this.statusOf(error)),
+      );
+  }
+
+  sendMessageWithContext(context: MessageContext, message: unknown): void {
+    this.outbox.send(context, message);
+  }
+
+  sendMessage(message: unknown): void {
+    this.outbox.send({}, message);
+  }
+
+  halfClose(): void {
+    this.outbox.halfClose();
+  }
+
+  startRead(): void {
+    this.outbox.startRead();
+  }
+
+  cancelWithStatus(code: number, details: string): void {
+    this.stop.abort(new Cancelled(code, details));
+    this.outbox.wire?.cancelWithStatus(code, details);
+  }
+
+  getPeer(): string {
+    return this.lastWire?.getPeer() ?? 'unknown';
+  }
+
+  getAuthContext(): ReturnType<Wire['getAuthContext']> {
+    return this.lastWire?.getAuthContext() ?? null;
+  }
+
+  /** For all attempts and waits. A unary call that has no deadline is given the client's, so that the server knows it. */
+  private timeLeft(inherited: Date | number = Infinity): number {
+    const now = Date.now();
+    const own = Math.min(Number(this.options.deadline ?? Infinity), Number(inherited)) - now;
+    if (own <= MAX_TIMEOUT_MS) return own;
+    const { deadline } = this.dispatcher.settings.retry;
+    if (!this.isStream) this.options = { ...this.options, deadline: now + deadline };
+    return deadline;
+  }
+
+  /** A unary attempt ends with its status. A stream's ends with its headers, as that of `fetch` does. */
+  private attempt(): Promise<Answer> {
+    return new Promise((resolve) => {
+      const { listener, outbox } = this;
+      let headers: Metadata | undefined;
+      let cancelSilence: Cancel | undefined;
+      const leaveOpen = (answer: Answer): void => {
+        this.committed = true;
+        cancelSilence?.();
+        resolve(answer);
+      };
+      const wire = this.nextCall(this.options);
+      this.lastWire = wire;
+      if (this.isStream)
+        cancelSilence = this.dispatcher.settings.clock.after(SILENCE_MS, () => leaveOpen(SILENCE), true);
+      wire.start(this.metadata.clone(), {
+        onReceiveMetadata: (metadata) => {
+          headers = metadata;
+          this.committed = true;
+          if (this.isStream) leaveOpen(answerOf(metadata, undefined));
+          listener?.onReceiveMetadata?.(metadata);
+        },
+        onReceiveMessage: (message) => {
+          // For a unary response that has none, grpc-js makes up a null just before the status.
+          if (message !== null || this.committed) listener?.onReceiveMessage?.(message);
+        },
+        onReceiveStatus: (status) => {
+          cancelSilence?.();
+          if (this.isStream && this.committed) listener?.onReceiveStatus?.(status);
+          else {
+            outbox.wire = undefined;
+            resolve(answerOf(headers ?? status.metadata, status));
+          }
+        },
+      });
+      outbox.connect(wire);
+    });
+  }
+
+  private conclude(status: StatusObject | undefined): void {
+    if (status === undefined) return;
+    if (!this.committed && !this.options.method_definition.responseStream) this.listener?.onReceiveMessage?.(null);
+    this.listener?.onReceiveStatus?.(status);
+  }
+
+  /** For a call that ended here, between attempts. */
+  private statusOf(error: unknown): StatusObject {
+    const metadata = emptyLike(this.metadata);
+    if (error instanceof Cancelled) return { ...error, metadata };
+    if (!(error instanceof RejectedError)) return { code: CODES.INTERNAL, details: String(error), metadata };
+    return writeRefusal({ ...refusalFor(error.reason, error.retryAfterMs), message: error.message }, metadata);
+  }
+}
+
+class Cancelled {
+  readonly code: number;
+  readonly details: string;
+
+  constructor(code: number, details: string) {
+    this.code = code;
+    this.details = details;
+  }
+}
+
+function answerOf(figures: Metadata, end: StatusObject | undefined): Answer {
+  return { status: httpStatusOf(end?.code ?? CODES.OK), headers: { get: (name) => headerOf(figures, name) }, end };
+}
+
+function classify({ value }: Result<Answer>, terms: CallTerms, idempotent: boolean): Outcome | Classification {
+  // What threw is an interceptor further down, or a channel that has been closed.
+  if (value === undefined || value === SILENCE) return 'ignore';
+  if (value.end === undefined) return 'success';
+  const usual = classifyStatus(value.end, idempotent);
+  const said = terms.classify?.(value.end);
+  if (said === undefined) return usual;
+  return { retryAfterMs: usual.retryAfterMs, ...(typeof said === 'object' ? said : { outcome: said }) };
+}

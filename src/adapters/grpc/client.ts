@@ -1,0 +1,27 @@
+import type { InterceptorOptions, NextCall } from '@grpc/grpc-js';
+import { invalid } from '../../base/errors.js';
+import { checkFields } from '../../base/options.js';
+import { Dispatcher } from '../../client/dispatcher.js';
+import { readSettings } from '../../client/settings.js';
+import type { ClientInterceptor, ClientInterceptorOptions } from './api.js';
+import { ClientCall } from './client-call.js';
+
+const FIELDS = ['retry', 'throttle', 'breaker', 'limiter', 'gate', 'clock', 'random', 'perCall'];
+
+/**
+ * A client interceptor that paces calls, retries what is safe within a budget, and holds back from a server that is
+ * failing. Make one for each target.
+ *
+ * @example
+ * new Orders(address, credentials, { interceptors: [createClientInterceptor()] });
+ */
+export function createClientInterceptor(options: ClientInterceptorOptions = {}): ClientInterceptor {
+  checkFields('createClientInterceptor()', options, FIELDS);
+  const { perCall, ...settings } = options;
+  if (perCall !== undefined && typeof perCall !== 'function') throw invalid('perCall', perCall, 'use a function');
+  const dispatcher = new Dispatcher(readSettings(settings));
+  const { on, stats } = dispatcher.runner();
+  const intercept = (callOptions: InterceptorOptions, nextCall: NextCall): ClientCall =>
+    new ClientCall(dispatcher, perCall, callOptions, nextCall);
+  return Object.assign(intercept, { on, stats });
+}

@@ -1,0 +1,125 @@
+import type { Metadata } from '@grpc/grpc-js';
+import { type RateLimitInfo, UNCOUNTED, type Verdict } from '../../rules/verdict.js';
+import { CODES, httpStatusOf } from '../../signals/grpc-status.js';
+import { JudgedCall, type Status } from './judged-call.js';
+import { emptyLike, setHeaders } from './metadata.js';
+
+/** What all the interceptors that a call passes have decided. Its metadata is all that they and the handler share. */
+interface Decided {
+  last: RateLimitInfo;
+  /** The one for the caller to hear of. */
+  tightest: Verdict;
+}
+
+const DECIDED = Symbol('headgate');
+type Marked = { [DECIDED]?: Decided };
+
+/** All that grpc-js keeps of a `RejectedError` that a handler ends its call with. */
+const REJECTION = /^Rejected \([a-z-]+\)(?:: retry after ([\d.]+) ms)?$/;
+
+/** The decision on a call, with the means to correct it; `undefined` if no rule counted the call. */
+export function rateLimitOf(call: { readonly metadata: object }): RateLimitInfo | undefined {
+  return (call.metadata as Marked)[DECIDED]?.last;
+}
+
+/** A call that is judged by its metadata. Nothing is read from the client until it is let in. */
+export class GuardedCall extends JudgedCall {
+  protected verdict = UNCOUNTED;
+  private decided: Decided | undefined = undefined;
+  private sentMetadata = false;
+  private ended = false;
+
+  override onCancel(): void {
+    this.finish(undefined);
+    super.onCancel();
+  }
+
+  override sendMetadata(metadata: Metadata): void {
+    this.sentMetadata = true;
+    // The handler may send the same object to every caller.
+    this.call.sendMetadata(this.decided ? this.withFigures(metadata.clone()) : metadata);
+  }
+
+  override sendMessage(message: unknown, callback: () => void): void {
+    if (!this.sentMetadata) {
+      this.sentMetadata = true;
+      if (this.decided) this.call.sendMetadata(this.withFigures(undefined));
+    }
+    this.verdict.begin?.(httpStatusOf(CODES.OK));
+    this.call.sendMessage(message, callback);
+  }
+
+  override sendStatus(given: Status): void {
+    const rejection = given.code === CODES.UNKNOWN && this.view ? REJECTION.exec(given.details) : null;
+    let status = rejection ? this.overloadStatus(Number(rejection[1] ?? Infinity)) : given;
+    // Headers would forbid a retry, so a call that has sent none has its figures among its trailers.
+    if (!this.sentMetadata && this.decided)
+      status = { ...status, metadata: this.withFigures(status.metadata?.clone()) };
+    this.finish(httpStatusOf(status.code));
+    this.call.sendStatus(status);
+  }
+
+  protected open(): void {
+    this.judge();
+  }
+
+  protected apply(verdict: Verdict): void {
+    const { refusal, headers, info } = verdict;
+    if (this.ended) {
+      verdict.finish?.(undefined);
+      return;
+    }
+    this.verdict = verdict;
+    if (info !== undefined) this.record(verdict, info);
+    if (refusal === undefined) this.admit();
+    else this.refuse(this.statusFor(refusal, headers));
+  }
+
+  protected admit(): void {
+    this.listener.onReceiveMetadata(this.view.metadata);
+  }
+
+  protected refuse(status: Status): void {
+    this.call.sendStatus(status);
+  }
+
+  private record(verdict: Verdict, info: RateLimitInfo): void {
+    const metadata = this.view.metadata as Marked;
+    const decided = metadata[DECIDED] ?? { last: info, tightest: verdict };
+    if (!info.allowed || info.remaining <= (decided.tightest.info as RateLimitInfo).remaining)
+      decided.tightest = verdict;
+    decided.last = info;
+    metadata[DECIDED] = decided;
+    if (verdict.headers.length > 0) this.decided = decided;
+  }
+
+  private withFigures(metadata: Metadata | undefined): Metadata {
+    return setHeaders(metadata ?? emptyLike(this.view.metadata), (this.decided as Decided).tightest.headers);
+  }
+
+  private finish(status: number | undefined): void {
+    if (this.ended) return;
+    this.ended = true;
+    this.verdict.finish?.(status);
+  }
+}
+
+/** A stream of responses has begun once its headers are sent, however long its first message takes. */
+export class GuardedResponseStream extends GuardedCall {
+  override sendMetadata(metadata: Metadata): void {
+    this.verdict.begin?.(httpStatusOf(CODES.OK));
+    super.sendMetadata(metadata);
+  }
+}
+
+/**
+ * A stream of requests lasts as long as its client likes, which says nothing of the service. So it takes its turn at
+ * an adaptive gate, and gives the permit straight back.
+ */
+export class GuardedRequestStream extends GuardedCall {
+  protected override admit(): void {
+    // A gate learns nothing from this status.
+    this.verdict.begin?.(httpStatusOf(CODES.RESOURCE_EXHAUSTED));
+    super.admit();
+  }
+}

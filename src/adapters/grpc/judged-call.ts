@@ -1,0 +1,150 @@
+import type { Metadata, ServerInterceptingCallInterface } from '@grpc/grpc-js';
+import { RejectedError } from '../../base/errors.js';
+import type { Eventually } from '../../base/eventually.js';
+import type { RuleSet } from '../../rules/rule-set.js';
+import type { Verdict } from '../../rules/verdict.js';
+import { CODES, writeRefusal } from '../../signals/grpc-status.js';
+import { type HttpRefusal, overloadResponse } from '../../signals/refusal.js';
+import { CallView } from './call-view.js';
+import { emptyLike, setHeaders } from './metadata.js';
+
+export type ServerCall = ServerInterceptingCallInterface;
+type Listener = Parameters<ServerCall['start']>[0];
+export type Status = Parameters<ServerCall['sendStatus']>[0];
+
+/**
+ * A link in a server's chain of interceptors, which passes everything on until a subclass says otherwise. It stands
+ * in for grpc-js's `ServerInterceptingCall`, which would tie it to one copy and make a dozen objects a call.
+ */
+export abstract class JudgedCall implements ServerCall, Listener {
+  /** Towards the network. */
+  protected readonly call: ServerCall;
+  /** Towards the handler. Set by `start`, as `view` is by the first event. */
+  protected listener!: Listener;
+  protected view!: CallView;
+  private readonly rules: RuleSet;
+  private readonly path: string;
+
+  constructor(rules: RuleSet, path: string, call: ServerCall) {
+    this.rules = rules;
+    this.path = path;
+    this.call = call;
+  }
+
+  start(listener: Listener): void {
+    this.listener = listener;
+    this.call.start(this);
+  }
+
+  onReceiveMetadata(metadata: Metadata): void {
+    this.view = new CallView(this.path, metadata, this.call);
+    this.open(metadata);
+  }
+
+  onReceiveMessage(message: unknown): void {
+    this.listener.onReceiveMessage(message);
+  }
+
+  onReceiveHalfClose(): void {
+    this.listener.onReceiveHalfClose();
+  }
+
+  /** It comes however a call ends, and even before its metadata if an earlier interceptor has kept that back. */
+  onCancel(): void {
+    this.view?.leave();
+    this.listener.onCancel();
+  }
+
+  sendMetadata(metadata: Metadata): void {
+    this.call.sendMetadata(metadata);
+  }
+
+  sendMessage(message: unknown, callback: () => void): void {
+    this.call.sendMessage(message, callback);
+  }
+
+  sendStatus(status: Status): void {
+    this.call.sendStatus(status);
+  }
+
+  startRead(): void {
+    this.call.startRead();
+  }
+
+  getPeer(): string {
+    return this.call.getPeer();
+  }
+
+  getDeadline(): ReturnType<ServerCall['getDeadline']> {
+    return this.call.getDeadline();
+  }
+
+  getHost(): string {
+    return this.call.getHost();
+  }
+
+  getAuthContext(): ReturnType<ServerCall['getAuthContext']> {
+    return this.call.getAuthContext();
+  }
+
+  getConnectionInfo(): ReturnType<ServerCall['getConnectionInfo']> {
+    return this.call.getConnectionInfo();
+  }
+
+  getMetricsRecorder(): ReturnType<ServerCall['getMetricsRecorder']> {
+    return this.call.getMetricsRecorder();
+  }
+
+  /** The call's metadata has come. */
+  protected abstract open(metadata: Metadata): void;
+
+  /** Acts on a verdict, which may come after the client has left. */
+  protected abstract apply(verdict: Verdict): void;
+
+  /** Ends the call in the handler's place. */
+  protected abstract refuse(status: Status): void;
+
+  /** Leads to `apply`, or to `refuse` if there is no verdict to be had. */
+  protected judge(): void {
+    let verdict: Eventually<Verdict>;
+    try {
+      verdict = this.rules.judge(this.rules.visit(this.view));
+    } catch (error) {
+      this.fail(error);
+      return;
+    }
+    if (!(verdict instanceof Promise)) this.apply(verdict);
+    else {
+      verdict.then(
+        (settled) => this.apply(settled),
+        (error) => this.fail(error),
+      );
+    }
+  }
+
+  protected statusFor(refusal: HttpRefusal, headers: readonly string[]): Status {
+    const trailers = setHeaders(emptyLike(this.view.metadata), headers);
+    return writeRefusal(refusal, trailers, Number(this.call.getDeadline()) - Date.now());
+  }
+
+  protected overloadStatus(retryAfterMs: number): Status {
+    const { refusal, headers } = overloadResponse(retryAfterMs);
+    return this.statusFor(refusal, headers);
+  }
+
+  /** grpc-js catches nothing that an interceptor throws, and has no handler for errors. */
+  private fail(error: unknown): void {
+    if (this.view.gone) return;
+    if (error instanceof RejectedError) this.refuse(this.overloadStatus(error.retryAfterMs));
+    else if (isStatus(error)) this.refuse({ code: error.code, details: error.details });
+    else {
+      console.error(`headgate: a call to ${this.path} could not be judged`, error);
+      this.refuse({ code: CODES.INTERNAL, details: 'The call could not be handled.' });
+    }
+  }
+}
+
+function isStatus(error: unknown): error is Status {
+  const { code, details } = Object(error);
+  return Number.isInteger(code) && code > CODES.OK && code <= CODES.UNAUTHENTICATED && typeof details === 'string';
+}

@@ -1,0 +1,48 @@
+import type { Metadata } from '@grpc/grpc-js';
+import type { Verdict } from '../../rules/verdict.js';
+import { JudgedCall, type Status } from './judged-call.js';
+import { emptyLike } from './metadata.js';
+
+/**
+ * A stream of requests, each of which is judged. The handler asks for the next message only once it has had the last,
+ * and grpc-js reads only when asked. So while one is held, the HTTP/2 window fills and the sender stops.
+ */
+export class LimitedStream extends JudgedCall {
+  private refused = false;
+
+  override onReceiveMessage(message: unknown): void {
+    this.view.message = message;
+    this.judge();
+  }
+
+  /** The handler hears of a refusal a moment later, and a write meanwhile would break the stream before its status. */
+  override sendMessage(message: unknown, callback: () => void): void {
+    if (!this.refused) this.call.sendMessage(message, callback);
+  }
+
+  override sendStatus(status: Status): void {
+    if (!this.refused) this.call.sendStatus(status);
+  }
+
+  protected open(metadata: Metadata): void {
+    this.listener.onReceiveMetadata(metadata);
+  }
+
+  protected apply({ refusal, headers, finish }: Verdict): void {
+    const { view } = this;
+    const { message } = view;
+    view.message = undefined;
+    // A message has no response to wait for.
+    finish?.(undefined);
+    if (view.gone) return;
+    if (refusal === undefined) this.listener.onReceiveMessage(message);
+    else this.refuse(this.statusFor(refusal, headers));
+  }
+
+  protected refuse(status: Status): void {
+    this.refused = true;
+    // Without headers, a stock client would send the whole stream again, with the messages that have been handled.
+    this.call.sendMetadata(emptyLike(this.view.metadata));
+    this.call.sendStatus(status);
+  }
+}

@@ -1,0 +1,66 @@
+import type { InterceptorOptions, NextCall } from '@grpc/grpc-js';
+import { inBackground } from '../../base/eventually.js';
+
+export type Wire = ReturnType<NextCall>;
+export type MessageContext = Parameters<Wire['sendMessageWithContext']>[0];
+type Method = InterceptorOptions['method_definition'];
+
+/**
+ * What the caller has asked of a call, kept for an attempt that has yet to start. A stream writes nothing more until
+ * its last message has gone, so there is one message at most.
+ */
+export class Outbox {
+  /** The attempt under way. */
+  wire: Wire | undefined = undefined;
+  private readonly method: Method;
+  private messages: [MessageContext, unknown][] = [];
+  private reading = false;
+  private closed = false;
+
+  constructor(method: Method) {
+    this.method = method;
+  }
+
+  /** Brings a new attempt up to date. */
+  connect(wire: Wire): void {
+    const { messages } = this;
+    this.wire = wire;
+    if (this.method.requestStream) this.messages = [];
+    for (const [context, message] of messages) wire.sendMessageWithContext(context, message);
+    if (this.closed) wire.halfClose();
+    if (this.reading) wire.startRead();
+  }
+
+  send(context: MessageContext, message: unknown): void {
+    const { wire, method } = this;
+    if (!method.requestStream) keepBytes(method, message, wire === undefined);
+    if (!method.requestStream || wire === undefined) this.messages.push([context, message]);
+    wire?.sendMessageWithContext(context, message);
+  }
+
+  halfClose(): void {
+    this.closed = true;
+    this.wire?.halfClose();
+  }
+
+  startRead(): void {
+    this.reading = true;
+    this.wire?.startRead();
+  }
+}
+
+/**
+ * grpc-js serialises a request as the call is made, so callers reuse and change it afterwards. A call that waits or is
+ * retried must send those same bytes. `method` is this call's own object, which the end of the chain serialises with.
+ */
+function keepBytes(method: Method, request: unknown, waiting: boolean): void {
+  const serialize = method.requestSerialize;
+  let bytes: Buffer | undefined;
+  method.requestSerialize = (message) => {
+    if (message !== request) return serialize(message);
+    bytes ??= serialize(message);
+    return bytes;
+  };
+  // A request that cannot be serialised fails again when it is sent, where grpc-js reports it.
+  if (waiting) inBackground(() => method.requestSerialize(request));
+}

@@ -1,0 +1,84 @@
+// gRPC statuses, written and read.
+import { readRetryInfo, writeDetails } from './grpc-details.js';
+import type { HttpRefusal } from './refusal.js';
+
+export const CODES = {
+  OK: 0,
+  CANCELLED: 1,
+  UNKNOWN: 2,
+  DEADLINE_EXCEEDED: 4,
+  PERMISSION_DENIED: 7,
+  RESOURCE_EXHAUSTED: 8,
+  INTERNAL: 13,
+  UNAVAILABLE: 14,
+  UNAUTHENTICATED: 16,
+} as const;
+
+/** By code, as `google.rpc.Code` gives them. */
+const HTTP_STATUSES = [200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401];
+const REFUSAL_CODES: Readonly<Record<number, number>> = {
+  401: CODES.UNAUTHENTICATED,
+  403: CODES.PERMISSION_DENIED,
+  429: CODES.RESOURCE_EXHAUSTED,
+  503: CODES.UNAVAILABLE,
+};
+
+const PUSHBACK = 'grpc-retry-pushback-ms';
+const DETAILS = 'grpc-status-details-bin';
+const MAX_PUSHBACK_MS = 2 ** 31 - 1;
+const NO_RETRY = '-1';
+
+/** The part of grpc-js's `Metadata` that statuses need. */
+export interface Trailers {
+  get(name: string): (string | Buffer)[];
+  set(name: string, value: string | Buffer): void;
+}
+
+export interface GrpcStatus<Metadata = Trailers> {
+  code: number;
+  details: string;
+  metadata: Metadata;
+}
+
+/** What a status says of trying again. */
+export interface RetryAdvice {
+  /** `undefined` if it names no wait. */
+  readonly retryAfterMs: number | undefined;
+  readonly forbidden: boolean;
+}
+
+export function httpStatusOf(code: number): number {
+  return HTTP_STATUSES[code] ?? 500;
+}
+
+/**
+ * A refusal as a status, with its wait put in `metadata`. A stock client sleeps through any pushback, and then reports
+ * only its own deadline, so a wait beyond `timeLeftMs` is sent as "do not retry". `RetryInfo` still has it.
+ */
+export function writeRefusal<Metadata extends Trailers>(
+  { status, error, message, retryAfterMs }: HttpRefusal,
+  metadata: Metadata,
+  timeLeftMs = Infinity,
+): GrpcStatus<Metadata> {
+  const code = REFUSAL_CODES[status] ?? CODES.INTERNAL;
+  const waitMs = Math.ceil(retryAfterMs);
+  // A server that is closing names no wait, but the next attempt may reach another.
+  if (code !== CODES.UNAVAILABLE || waitMs < Infinity)
+    metadata.set(PUSHBACK, waitMs <= Math.min(timeLeftMs, MAX_PUSHBACK_MS) ? `${waitMs}` : NO_RETRY);
+  metadata.set(DETAILS, writeDetails(code, message, error.toUpperCase(), waitMs));
+  return { code, details: message, metadata };
+}
+
+/** Of two waits, the longer. As gRPC's retry design says, a pushback that is negative or malformed forbids a retry. */
+export function readRetryAdvice(metadata: Trailers): RetryAdvice {
+  const [pushback] = metadata.get(PUSHBACK);
+  const [details] = metadata.get(DETAILS);
+  const pushbackMs = typeof pushback === 'string' && /^\d{1,10}$/.test(pushback) ? Number(pushback) : undefined;
+  const waits = [pushbackMs, typeof details === 'object' ? readRetryInfo(details) : undefined].filter(
+    (ms) => ms !== undefined,
+  );
+  return {
+    retryAfterMs: waits.length > 0 ? Math.max(...waits) : undefined,
+    forbidden: pushback !== undefined && pushbackMs === undefined,
+  };
+}
