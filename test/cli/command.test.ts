@@ -1,51 +1,19 @@
 // The built command, run as a user runs it.
-import { execFile, spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
+import { run, start, startServing, tempFolder, writePolicy } from '../support/command.js';
 import { call, eventually, httpServer } from '../support/http.js';
 
 const EXAMPLE = 'examples/headgate.yaml';
 const KEYS = { HOBBY_KEY: 'hunter1', ACME_KEY: 'hunter2', GLOBEX_KEY: 'hunter3' };
 const ANY_PORT = ['--listen', '127.0.0.1:0'];
 
-const folder = mkdtempSync(join(tmpdir(), 'headgate-'));
-afterAll(() => rmSync(folder, { recursive: true }));
-
-function policyWith(text) {
-  const file = join(folder, 'policy.yaml');
-  writeFileSync(file, text);
-  return file;
-}
-
-function start(args, env = {}) {
-  const child = spawn(process.execPath, ['dist/cli/main.js', ...args], { env });
-  onTestFinished(() => void child.kill('SIGKILL'));
-  const output = { stdout: '', stderr: '' };
-  for (const name of ['stdout', 'stderr']) {
-    child[name].on('data', (data) => {
-      output[name] += data;
-    });
-  }
-  const printed = async (pattern) => {
-    await eventually(() => expect(output.stdout).toMatch(pattern));
-    return pattern.exec(output.stdout)[0];
-  };
-  return { child, printed, ended: once(child, 'close').then(([code, signal]) => ({ code, signal, ...output })) };
-}
-
-const run = (args, env) => start(args, env).ended;
-
-async function startServing(args, env) {
-  const command = start(['serve', ...args, ...ANY_PORT], env);
-  return { ...command, url: await command.printed(/http:\/\/127\.0\.0\.1:\d+/) };
-}
-
 describe('serve', () => {
   test('with --limit 10/1m passes exactly 10 of 50 parallel curl calls', async () => {
+    const folder = tempFolder();
     let served = 0;
     const upstream = await httpServer((_request, response) => response.end(`served ${++served}`));
     const { url } = await startServing(['--upstream', upstream, '--limit', '10/1m']);
@@ -75,7 +43,7 @@ describe('serve', () => {
 
   test('runs a policy file, and logs JSON lines', async () => {
     const UPSTREAM = await httpServer((_request, response) => response.writeHead(401).end());
-    const { url, child, ended } = await startServing([EXAMPLE], { ...KEYS, UPSTREAM });
+    const { url, child, ended } = await startServing([EXAMPLE, '--no-state'], { ...KEYS, UPSTREAM });
     const { headers } = await call(url, { path: '/api/a', headers: { 'X-API-Key': KEYS.ACME_KEY } });
     expect(headers['x-ratelimit-limit']).toBe('600');
     const logins = await Promise.all(Array.from({ length: 6 }, () => call(url, { path: '/login', method: 'POST' })));
@@ -125,9 +93,9 @@ describe('serve', () => {
   });
 
   test('exits with 2 if the policy has no gateway', async () => {
-    expect(await run(['serve', policyWith('rules: []')])).toMatchObject({
+    expect(await run(['serve', writePolicy('rules: []')])).toMatchObject({
       code: 2,
-      stderr: expect.stringContaining('add a gateway section'),
+      stderr: expect.stringContaining('add a section such as gateway'),
     });
   });
 
@@ -153,7 +121,7 @@ describe('check', () => {
   });
 
   test('exits with 2, and gives every error its line', async () => {
-    const file = policyWith('rules:\n  - name: a\n    limt: 5\n    per: 60\n');
+    const file = writePolicy('rules:\n  - name: a\n    limt: 5\n    per: 60\n');
     const { code, stdout, stderr } = await run(['check', file]);
     expect([code, stdout]).toEqual([2, '']);
     expect(stderr.replaceAll(file, '').match(/^\S+ \S+/gm)).toEqual([

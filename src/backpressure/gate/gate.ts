@@ -93,7 +93,7 @@ export class PromiseGate implements Gate {
   }
 }
 
-function isOverload(error: unknown): boolean {
+export function isOverload(error: unknown): boolean {
   if (error instanceof RejectedError) return error.reason === 'overloaded';
   return (error as Error | undefined)?.name === 'TimeoutError';
 }

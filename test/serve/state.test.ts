@@ -1,0 +1,80 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { run, startServing, tempFolder, writePolicy } from '../support/command.js';
+import { call, eventually } from '../support/http.js';
+import { NOT_RELOADED, RELOADED, site, tally } from './support.js';
+
+const QUOTA = {
+  name: 'plan',
+  match: { path: '/' },
+  key: 'header:x-api-key',
+  algorithm: 'quota',
+  limit: 5,
+  per: 'year',
+};
+const LOGIN = { name: 'login', match: { path: '/login' }, limit: 1, per: '1m', ban: '1h' };
+const KEYED = { headers: { 'x-api-key': 'hunter2' } };
+const serveOnce = (...args) => run(['serve', ...args, '--listen', '127.0.0.1:0']);
+
+test.each([
+  ['SIGTERM', '1'],
+  ['SIGKILL', '1'],
+  ['SIGTERM', '2'],
+  ['SIGKILL', '2'],
+])('quotas and bans survive %s with %s workers', async (signal, workers) => {
+  const file = writePolicy((await site())([QUOTA, LOGIN]));
+  const saved = () => readFileSync(`${file}.state`, 'utf8');
+  const first = await startServing([file, '--workers', workers]);
+  expect(await tally(first.url, 3, KEYED)).toEqual({ 200: 3 });
+  expect(await tally(first.url, 2, { path: '/login' })).toEqual({ 200: 1, 429: 1 });
+  if (signal === 'SIGKILL') await eventually(() => expect(saved()).toContain(':ban'));
+  await first.stop(signal);
+  expect(saved()).not.toContain('hunter2');
+
+  const second = await startServing([file]);
+  expect(await tally(second.url, 4, KEYED)).toEqual({ 200: 2, 429: 2 });
+  expect(Number((await call(second.url, { path: '/login' })).headers['retry-after'])).toBeGreaterThan(3000);
+  expect((await second.stop()).code).toBe(0);
+  expect(readdirSync(dirname(file)).sort()).toEqual(['policy.yaml', 'policy.yaml.state']);
+});
+
+test('a file that is in use or damaged is reported, and left as it is', async () => {
+  const file = writePolicy((await site())(QUOTA));
+  const holder = await startServing([file]);
+  await call(holder.url, KEYED);
+  expect(await serveOnce(file)).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining(`in use by process ${holder.child.pid}`),
+  });
+  expect((await holder.stop()).code).toBe(0);
+
+  const damaged = readFileSync(`${file}.state`, 'utf8').replace('header#', 'heater#');
+  writeFileSync(`${file}.state`, damaged);
+  expect(await serveOnce(file)).toMatchObject({ code: 1, stderr: expect.stringContaining('line 2 is damaged') });
+  expect(readFileSync(`${file}.state`, 'utf8')).toBe(damaged);
+});
+
+test('there is no file until there is something to keep, or with --no-state', async () => {
+  const policy = await site();
+  const file = writePolicy(policy({ name: 'rate', limit: 5, per: '1h' }));
+  const gateway = await startServing([file]);
+  await call(gateway.url);
+  expect(existsSync(`${file}.state`)).toBe(false);
+  await gateway.logsAfter(RELOADED, () => writePolicy(policy(QUOTA), file));
+  expect(existsSync(`${file}.state`)).toBe(true);
+  expect(await tally((await startServing([file, '--no-state'])).url, 6, KEYED)).toEqual({ 200: 5, 429: 1 });
+});
+
+test('a quota is not put in force where it cannot be kept', async () => {
+  const policy = await site();
+  const nowhere = ['--state', join(tempFolder(), 'missing', 'a.state')];
+  const file = writePolicy(policy([]));
+  const gateway = await startServing([file, ...nowhere]);
+  await gateway.logsAfter(NOT_RELOADED, () => writePolicy(policy(QUOTA), file));
+  expect(await serveOnce(file, ...nowhere)).toMatchObject({
+    code: 1,
+    stderr: expect.stringMatching(/a\.state cannot be used: ENOENT.*--state FILE/),
+  });
+  await gateway.logsAfter(RELOADED, () => writePolicy(policy([]), file));
+});
