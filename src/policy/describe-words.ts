@@ -1,6 +1,17 @@
 // The wording that the descriptions of all sections share.
 import { formatDuration } from '../base/duration.js';
 import type { LimitSettings } from '../limiter/limit-options.js';
+import type { FailureMode } from '../stores/store.js';
+
+const WITHOUT_STORE = {
+  local: 'each instance enforces its share',
+  allow: 'it lets requests by',
+  deny: 'it answers 503',
+};
+
+export function describeOutage(mode: FailureMode = 'local'): string {
+  return `While Redis is away, ${WITHOUT_STORE[mode]}.`;
+}
 
 export function describeLimit(settings: LimitSettings): string {
   const ban = settings.ban > 0 ? ` Running out bans the key for ${formatDuration(settings.ban)}.` : '';

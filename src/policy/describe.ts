@@ -6,15 +6,11 @@ import type { Match } from '../rules/schema/match.js';
 import { isForGateAlone, type RuleConfig } from '../rules/schema/rule.js';
 import { describeGate, describeStanding } from './describe-gate.js';
 import { describeGateway } from './describe-gateway.js';
-import { describeLimit, indent, number } from './describe-words.js';
+import { describeServices } from './describe-services.js';
+import { describeLimit, describeOutage, indent, number } from './describe-words.js';
 import type { PolicyFile } from './schema.js';
 import { kindOf, type StoreConfig } from './store-schema.js';
 
-const WITHOUT_STORE = {
-  local: 'each instance enforces its share',
-  allow: 'it lets requests by',
-  deny: 'it answers 503',
-};
 const MISSING_KEY = { address: 'is counted by its address', deny: 'gets 401', skip: 'is not counted' };
 
 /** What a policy does, in plain words. It shows no secret. */
@@ -32,6 +28,7 @@ export function describePolicy(policy: PolicyFile): string {
     general,
     ...rules.map((rule) => describeRule(rule, kindOf(policy.store) === 'Redis')),
     ...(gateway ? [describeGateway(gateway, policy.gate !== undefined, describeMatch)] : []),
+    ...describeServices(policy),
   ]
     .map((lines) => lines.join('\n'))
     .join('\n\n');
@@ -66,7 +63,7 @@ function describeRule(rule: RuleConfig, inRedis: boolean): string[] {
   }
   if (typeof limits === 'object') lines.push(...describeLimits(limits));
   else if (tiers === undefined) lines.push(describeLimit(readLimit(limitOptionsOf(rule))));
-  if (inRedis) lines.push(`While Redis is away, ${WITHOUT_STORE[rule.onStoreFailure ?? 'local']}.`);
+  if (inRedis) lines.push(describeOutage(rule.onStoreFailure));
   if (rule.dryRun) lines.push('Dry run: it refuses nothing.');
   else if (maxWait !== undefined)
     lines.push(`A request over the limit is held for up to ${formatDuration(readDuration('maxWait', maxWait))}.`);

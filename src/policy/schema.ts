@@ -1,10 +1,14 @@
 import type { z } from 'zod';
+import { invalid } from '../base/errors.js';
 import { crossChecked, discreetFix, mapping, text } from '../rules/schema/fields.js';
 import { checkPolicy, policyFields } from '../rules/schema/policy.js';
 import { admin } from './admin-schema.js';
+import { readDomains } from './envoy/read.js';
+import { type EnvoyConfig, envoy } from './envoy/section.js';
 import { checkGateway, gateway } from './gateway-schema.js';
 import { readGatewayFiles } from './gateway-tls.js';
 import type { NamedFiles } from './named-files.js';
+import { api, checkForwardAuth, forwardAuth } from './services-schema.js';
 import { checkLimitsFit, readStoreFiles, store } from './store-schema.js';
 
 export const policyFile = crossChecked(
@@ -13,7 +17,11 @@ export const policyFile = crossChecked(
       $schema: text.optional(),
       store: store.optional().describe('A Redis URL, or a mapping of store options. Default: the embedded store.'),
       ...policyFields,
+      rules: policyFields.rules.optional(),
       gateway: gateway.optional().describe('The reverse proxy that headgate serve runs.'),
+      envoy: envoy.optional().describe("Envoy's rate limit service, from envoyproxy/ratelimit's files."),
+      forwardAuth: forwardAuth.optional().describe('Decides by the rules for nginx, Traefik or Caddy.'),
+      api: api.optional().describe('A JSON API that takes, reserves and settles by the rules.'),
       admin: admin.optional().describe('Health, metrics, the admin API and the dashboard.'),
     },
     discreetFix,
@@ -22,13 +30,22 @@ export const policyFile = crossChecked(
     checkPolicy(policy, complain);
     checkLimitsFit(policy, complain);
     checkGateway(policy, complain);
+    checkForwardAuth(policy, complain);
+    if (policy.rules === undefined && !isForEnvoyAlone(policy))
+      complain(['rules'], invalid('', undefined, 'use a list of rules'));
   },
-);
+).transform((policy) => ({ ...policy, rules: policy.rules ?? [] }));
 
-export type PolicyFile = z.output<typeof policyFile>;
+export type PolicyFile = z.output<typeof policyFile> & { envoy?: EnvoyConfig | undefined };
+
+/** Envoy's limits are in files of their own. */
+function isForEnvoyAlone({ envoy, gateway, forwardAuth, api }: Record<string, unknown>): boolean {
+  return envoy !== undefined && (gateway ?? forwardAuth ?? api) === undefined;
+}
 
 /** Puts what the policy's files hold in the place of their paths. The policy must stay plain data. */
 export async function readNamedFiles(policy: PolicyFile, files: NamedFiles): Promise<void> {
   await readStoreFiles(policy.store, files);
   await readGatewayFiles(policy.gateway, files);
+  if (policy.envoy !== undefined) policy.envoy.loaded = await readDomains(policy.envoy, policy.store, files);
 }

@@ -1,0 +1,144 @@
+import { parse } from 'yaml';
+import { invalid } from '../../base/errors.js';
+import { readLimit } from '../../limiter/limit-options.js';
+import { sha256 } from '../../rules/digest.js';
+import type { Path } from '../../rules/schema/fields.js';
+import { type Problem, problemAt, problemsOf } from '../../rules/schema/problems.js';
+import { type Approximation, objectionTo } from '../../stores/fitness.js';
+import { PolicyError } from '../policy-error.js';
+import { YamlSource } from '../yaml-source.js';
+import { domainFile, homeOf, limitOptionsFor, type Place, type WrittenDescriptor } from './file-schema.js';
+import type { Descriptor, DescriptorLimit, Domain } from './model.js';
+
+/** The keys whose values come from Envoy's own configuration, and so are no credentials. */
+const OPERATORS_KEYS = new Set(['generic_key', 'header_match', 'query_match', 'source_cluster', 'destination_cluster']);
+
+export interface Loading {
+  readonly domains: Map<string, Domain>;
+  readonly warnings: string[];
+  readonly mergeDomains: boolean;
+  readonly approximation: Approximation | undefined;
+}
+
+/** One of envoyproxy/ratelimit's files, on its way into the domains. */
+export class DomainFile {
+  private readonly text: string;
+  private readonly file: string;
+  private readonly loading: Loading;
+  private readonly source: YamlSource;
+  private readonly problems: Problem[];
+  private typed: unknown = undefined;
+
+  constructor(text: string, file: string, loading: Loading) {
+    this.text = text;
+    this.file = file;
+    this.loading = loading;
+    this.source = new YamlSource(text, file, undefined);
+    this.problems = this.source.problems;
+  }
+
+  /** Throws a `PolicyError` with each fault at its line. */
+  load(): void {
+    const { source, problems } = this;
+    const data = source.data ?? {};
+    const result = domainFile.safeParse(data);
+    if (result.success) this.addDomain(result.data.domain, result.data.descriptors);
+    else problems.push(...problemsOf(result.error, data));
+    if (problems.length === 0) return;
+    throw new PolicyError(
+      this.file,
+      problems.map((problem) => source.locate(problem)),
+    );
+  }
+
+  private addDomain(name: string, written: WrittenDescriptor[] | undefined): void {
+    const { domains, mergeDomains } = this.loading;
+    if (domains.has(name) && !mergeDomains) {
+      const advice = 'an earlier file has that domain; rename it, or set envoy.mergeDomains';
+      this.problems.push(problemAt(['domain'], invalid('', name, advice).message));
+      return;
+    }
+    const domain = domains.get(name) ?? { name, descriptors: [] };
+    domains.set(name, domain);
+    this.warnOfStrays([], 'the top of the file');
+    this.addDescriptors(domain.descriptors, written, [], name);
+  }
+
+  private addDescriptors(level: Descriptor[], written: WrittenDescriptor[] = [], outer: Path, above: string): void {
+    const identify = ({ key, value }: Pick<WrittenDescriptor, 'key' | 'value'>): string =>
+      JSON.stringify([key, value || '']);
+    const taken = new Set(level.map(identify));
+    for (const [index, entry] of written.entries()) {
+      const path = [...outer, 'descriptors', index];
+      if (taken.has(identify(entry))) this.problems.push(problemAt(path, ' repeats a key and value: keep one'));
+      taken.add(identify(entry));
+      this.warnOfStrays(path, 'a descriptor');
+      const descriptor = {
+        key: entry.key,
+        value: entry.value || undefined,
+        pooled: entry.share_threshold ?? false,
+        label: `${above}/${labelOf(entry)}`,
+        limit: this.limitOf(entry, path),
+        descriptors: [],
+      };
+      level.push(descriptor);
+      this.addDescriptors(descriptor.descriptors, entry.descriptors, path, descriptor.label);
+    }
+  }
+
+  private limitOf(entry: WrittenDescriptor, outer: Path): DescriptorLimit | undefined {
+    const written = entry.rate_limit;
+    if (written === undefined) return undefined;
+    const path = [...outer, 'rate_limit'];
+    this.warnOfStrays(path, 'a rate_limit');
+    const settings = written.unlimited ? undefined : readLimit(limitOptionsFor(written));
+    if (settings !== undefined && written.requests_per_unit === undefined)
+      this.warn(path, ' has no requests_per_unit, so it refuses everything');
+    const { approximation } = this.loading;
+    const objection = settings && approximation && objectionTo(approximation, settings.algorithm, false);
+    if (objection)
+      this.problems.push(problemAt([...path, 'algorithm'], invalid('', written.algorithm, objection.fix).message));
+    return {
+      settings,
+      name: written.name || undefined,
+      replaces: written.replaces?.map(({ name }) => name) ?? [],
+      mode: entry.shadow_mode ? 'shadow' : entry.quota_mode ? 'quota' : 'enforced',
+      metadata: entry.metadata && this.metadataAt(outer),
+    };
+  }
+
+  /** No field says which of its scalars are numbers or flags, so here, and only here, YAML's own guess counts. */
+  private metadataAt(path: Path): Record<string, unknown> {
+    // The first reading has bounded the aliases, and found any repeated keys.
+    const options = { merge: true, maxAliasCount: -1, uniqueKeys: false, logLevel: 'error' } as const;
+    this.typed ??= parse(this.text.replace(/\r\n?/g, '\n'), options);
+    return mappingAt(this.typed, [...path, 'metadata']);
+  }
+
+  private warnOfStrays(path: Path, place: Place): void {
+    for (const field of Object.keys(mappingAt(this.source.data, path))) {
+      const home = homeOf(field, place);
+      if (home !== undefined) this.warn([...path, field], ` does nothing there: it belongs to ${home}`);
+    }
+  }
+
+  private warn(path: Path, rest: string): void {
+    const { line, column, message } = this.source.locate(problemAt(path, rest));
+    this.loading.warnings.push(`${this.file}:${line}:${column}: ${message}`);
+  }
+}
+
+function mappingAt(data: unknown, path: Path): Record<string, unknown> {
+  const found = path.reduce<unknown>(
+    (outer, step) => (outer as Record<PropertyKey, unknown> | undefined)?.[step],
+    data,
+  );
+  return (found ?? {}) as Record<string, unknown>;
+}
+
+/** A file may single out one API key by its value, so a value is shown only where it is known to be harmless. */
+function labelOf({ key, value, detailed_metric, value_to_metric }: WrittenDescriptor): string {
+  if (!value) return key;
+  const isHarmless = detailed_metric || value_to_metric || OPERATORS_KEYS.has(key);
+  return isHarmless ? `${key}=${value}` : `${key}#${sha256(value, 'hex').slice(0, 6)}`;
+}

@@ -1,0 +1,114 @@
+// envoyproxy/ratelimit's YAML, with the few fields by which a limit can name another algorithm or period.
+import { z } from 'zod';
+import { invalid, OptionError } from '../../base/errors.js';
+import { isRecord } from '../../base/options.js';
+import { ALGORITHMS } from '../../limiter/limit-options.js';
+import { type Complain, choice, crossChecked, fix, flag, mapping, wholeNumber } from '../../rules/schema/fields.js';
+import { checkLimit, limitFields } from '../../rules/schema/limit.js';
+import { UNIT_MS, UNITS } from './model.js';
+
+/** The original's own fields, by where they belong. Anywhere else it takes them, and they do nothing. */
+export const PLACES = {
+  'the top of the file': ['domain', 'descriptors'],
+  'a descriptor': [
+    ...['key', 'value', 'rate_limit', 'descriptors', 'metadata'],
+    ...['shadow_mode', 'quota_mode', 'share_threshold', 'detailed_metric', 'value_to_metric'],
+  ],
+  'a rate_limit': ['unit', 'requests_per_unit', 'unlimited', 'name', 'replaces'],
+};
+export type Place = keyof typeof PLACES;
+
+/** Where a field that was found at `place` belongs instead, if it is a stray. */
+export function homeOf(field: string, place: Place): Place | undefined {
+  if (PLACES[place].includes(field)) return undefined;
+  return (Object.keys(PLACES) as Place[]).find((home) => PLACES[home].includes(field));
+}
+
+function at<Schema extends z.ZodType>(place: Place, schema: Schema): z.ZodType<z.output<Schema>> {
+  const withoutStrays = (value: object): object =>
+    Object.fromEntries(Object.entries(value).filter(([field]) => homeOf(field, place) === undefined));
+  return z.preprocess((value) => (isRecord(value) ? withoutStrays(value) : value), schema);
+}
+
+/** Not trimmed, since requests are compared with it as it stands. */
+const exactText = z.string(fix('use text'));
+const name = exactText.min(1, fix('use text'));
+
+const rateLimitFields = mapping({
+  unit: choice(UNITS).optional(),
+  requests_per_unit: wholeNumber(0, 2 ** 32 - 1).optional(),
+  unlimited: flag.optional(),
+  name: exactText.optional(),
+  replaces: z.array(mapping({ name }), fix('use a list such as [{ name: other }]')).optional(),
+  algorithm: limitFields.algorithm,
+  per: limitFields.per,
+  burst: limitFields.burst,
+  timeZone: limitFields.timeZone,
+  anchor: limitFields.anchor,
+});
+const rateLimit = at('a rate_limit', crossChecked(rateLimitFields, checkRateLimit));
+export type WrittenLimit = z.output<typeof rateLimitFields>;
+
+const ownFields = {
+  key: name,
+  value: z.string(' is not text: use text').optional(),
+  rate_limit: rateLimit.optional(),
+  shadow_mode: flag.optional(),
+  quota_mode: flag.optional(),
+  share_threshold: flag.optional(),
+  detailed_metric: flag.optional(),
+  value_to_metric: flag.optional(),
+  metadata: z.record(z.string(), z.unknown(), fix('use a mapping')).optional(),
+};
+
+export interface WrittenDescriptor extends z.output<z.ZodObject<typeof ownFields>> {
+  descriptors?: WrittenDescriptor[] | undefined;
+}
+
+const descriptors: z.ZodType<WrittenDescriptor[] | undefined> = z
+  .array(
+    z.lazy(() => descriptor),
+    fix('use a list of descriptors'),
+  )
+  .optional();
+
+const descriptor: z.ZodType<WrittenDescriptor> = at(
+  'a descriptor',
+  crossChecked(mapping({ ...ownFields, descriptors }), ({ share_threshold, value }, complain) => {
+    if (share_threshold === true && !String(value).includes('*'))
+      complain(['share_threshold'], new OptionError(' pools the matches of a wildcard: put * in value, or remove it'));
+  }),
+);
+
+export const domainFile = at('the top of the file', mapping({ domain: name, descriptors }));
+
+/** The same limit in this product's words. */
+export function limitOptionsFor(written: WrittenLimit): Record<string, unknown> {
+  const { algorithm = 'fixed-window', requests_per_unit: limit = 0, unit, burst, timeZone, anchor } = written;
+  const per = written.per ?? (algorithm === 'quota' ? unit : unit && UNIT_MS[unit]);
+  return { algorithm, limit, per, burst, timeZone, anchor };
+}
+
+function checkRateLimit(written: Record<string, unknown>, complain: Complain): void {
+  const { unit, per, algorithm, replaces } = written;
+  for (const [index, entry] of Array.isArray(replaces) ? replaces.entries() : []) {
+    if (written.name !== undefined && entry?.name === written.name)
+      complain(['replaces', index, 'name'], invalid('', entry.name, 'a limit cannot replace itself'));
+  }
+  if (written.unlimited === true) {
+    for (const field of ['unit', 'per', 'algorithm'].filter((field) => written[field] !== undefined))
+      complain([field], invalid('', written[field], 'the limit is unlimited; remove one of the two'));
+  } else if (algorithm === 'concurrent') {
+    const others = ALGORITHMS.filter((other) => other !== algorithm).join(', ');
+    complain(['algorithm'], invalid('', algorithm, `Envoy never says when a request ends; use one of ${others}`));
+  } else if (unit === undefined && per === undefined) {
+    complain(['unit'], invalid('', unit, `use one of ${UNITS.join(', ')}`));
+  } else if (unit !== undefined && per !== undefined) {
+    complain(['per'], invalid('', per, 'unit gives the period too; remove one of the two'));
+  } else {
+    const asWritten: Record<string, string> = { limit: 'requests_per_unit', per: per === undefined ? 'unit' : 'per' };
+    checkLimit(limitOptionsFor(written), ([field], error) =>
+      complain([asWritten[`${field as string}`] ?? (field as string)], error),
+    );
+  }
+}

@@ -1,0 +1,37 @@
+import { readdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { approximationOf } from '../approximation.js';
+import type { NamedFiles } from '../named-files.js';
+import { PolicyError } from '../policy-error.js';
+import type { StoreConfig } from '../store-schema.js';
+import { DomainFile, type Loading } from './domain-file.js';
+import type { Domains } from './model.js';
+import type { EnvoyConfig } from './section.js';
+
+/** Rejects with a `PolicyError` for the first file that is wrong. */
+export async function readDomains(
+  envoy: EnvoyConfig,
+  store: StoreConfig | undefined,
+  files: NamedFiles,
+): Promise<Domains> {
+  const loading: Loading = {
+    domains: new Map(),
+    warnings: [],
+    mergeDomains: envoy.mergeDomains ?? false,
+    approximation: approximationOf(store),
+  };
+  for (const named of envoy.config) {
+    for (const file of await filesAt(files.locate(named))) new DomainFile(await files.read(file), file, loading).load();
+  }
+  return { domains: [...loading.domains.values()], warnings: loading.warnings };
+}
+
+/** The file itself, or a folder's YAML files by name. Editors and Kubernetes keep their own behind a dot. */
+async function filesAt(path: string): Promise<string[]> {
+  // Reading a path that is missing will say so.
+  const found = await stat(path).catch(() => undefined);
+  if (!found?.isDirectory()) return [path];
+  const names = (await readdir(path)).filter((name) => /^[^.].*\.ya?ml$/i.test(name)).sort();
+  if (names.length === 0) throw PolicyError.about(path, 'The folder has no .yaml or .yml file');
+  return names.map((name) => join(path, name));
+}

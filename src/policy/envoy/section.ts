@@ -1,0 +1,21 @@
+import type { z } from 'zod';
+import { choice, flag, mapping, oneOrMany, text } from '../../rules/schema/fields.js';
+import { settingsFields } from '../../rules/schema/settings.js';
+import { FAILURE_MODES } from '../../stores/store.js';
+import { listenAddress } from '../listen-schema.js';
+import type { Domains } from './model.js';
+
+export const envoy = mapping({
+  listen: listenAddress.default('127.0.0.1:8081').describe('HOST:PORT, for gRPC.'),
+  httpListen: listenAddress.optional().describe('HOST:PORT, for /json and /healthcheck. Default: none.'),
+  config: oneOrMany(text).describe("envoyproxy/ratelimit's YAML files, or folders of them."),
+  mergeDomains: flag.optional().describe('Let several files add to one domain.'),
+  dryRun: flag.optional().describe('Count and report, but always answer OK overall.'),
+  headers: settingsFields.headers.describe('Rate-limit headers for Envoy to add. Default: only Retry-After.'),
+  onStoreFailure: choice(FAILURE_MODES)
+    .optional()
+    .describe("While a shared store is away: enforce this instance's share (local, the default), allow or deny."),
+});
+
+/** `loaded` is there once the files have been read. */
+export type EnvoyConfig = z.output<typeof envoy> & { loaded?: Domains };

@@ -1,0 +1,77 @@
+// The sections whose listeners decide for another program by the policy's rules.
+import type { z } from 'zod';
+import { invalid, OptionError } from '../base/errors.js';
+import { isRecord } from '../base/options.js';
+import { suggest } from '../base/suggest.js';
+import { type Complain, discreetFix, mapping, oneOrMany, type Path, secret, text } from '../rules/schema/fields.js';
+import { limitsIn, recordsIn, textsIn } from '../rules/schema/rule.js';
+import { listenAddress } from './listen-schema.js';
+
+type Fields = Record<string, unknown>;
+
+export const forwardAuth = mapping({
+  listen: listenAddress.default('127.0.0.1:8083'),
+  rules: oneOrMany(text).optional().describe('The names of the rules that it applies. Default: all.'),
+});
+
+export const api = mapping(
+  {
+    listen: listenAddress.default('127.0.0.1:8084'),
+    token: secret
+      .regex(/^[!-~]+$/, ' has a character that no request would match: use printable ASCII with no spaces')
+      .optional()
+      .describe('A bearer token that every call must carry. Default: none.'),
+  },
+  discreetFix,
+);
+
+export type ForwardAuthConfig = z.output<typeof forwardAuth>;
+export type ApiConfig = z.output<typeof api>;
+
+/**
+ * Forward auth never sees a response. A `concurrent` limit would then let everything by, so it is always refused.
+ * `chargeOn` would charge every request, which errs on the safe side: it is refused unless it is plainly meant for
+ * another listener of the policy, one that does see responses.
+ */
+export function checkForwardAuth(policy: Fields, complain: Complain): void {
+  if (!isRecord(policy.forwardAuth) || !Array.isArray(policy.rules)) return;
+  const chosen = policy.forwardAuth.rules === undefined ? undefined : textsIn(policy.forwardAuth.rules);
+  const names = policy.rules.flatMap((rule) => textsIn(rule?.name));
+  for (const [index, name] of chosen?.entries() ?? []) {
+    const advice = (): string => (names.length > 0 ? suggest(name, names) : 'there are no rules; add it');
+    if (!names.includes(name)) complain(['forwardAuth', 'rules', index], invalid('', name, advice()));
+  }
+
+  const isForAnother = chosen === undefined && (policy.gateway !== undefined || policy.api !== undefined);
+  const orLeaveOut = 'or leave its rule out of forwardAuth.rules';
+  for (const [path, fields] of placesApplied(policy.rules, policy.callers, chosen)) {
+    if (fields.algorithm === 'concurrent') {
+      const advice = `forward auth never sees a request end; use another algorithm, ${orLeaveOut}`;
+      complain([...path, 'algorithm'], invalid('', fields.algorithm, advice));
+    }
+    if (fields.chargeOn !== undefined && !isForAnother) {
+      const fault = ` needs the response, which forward auth never sees: remove it, ${orLeaveOut}`;
+      complain([...path, 'chargeOn'], new OptionError(fault));
+    }
+  }
+}
+
+/** The chosen rules, their limits, and the limits that callers have in place of those. */
+function placesApplied(rules: unknown[], callers: unknown, chosen: string[] | undefined): [Path, Fields][] {
+  const places: [Path, Fields][] = [];
+  const limitNames = new Set<string>();
+  for (const [index, rule] of rules.entries()) {
+    if (!isRecord(rule) || chosen?.includes(rule.name as string) === false) continue;
+    places.push([['rules', index], rule]);
+    for (const { path, name, limit } of limitsIn(rule)) {
+      limitNames.add(name);
+      places.push([['rules', index, ...path], limit]);
+    }
+  }
+  for (const [caller, { limits }] of recordsIn(callers)) {
+    for (const [name, limit] of recordsIn(limits)) {
+      if (limitNames.has(name)) places.push([['callers', caller, 'limits', name], limit]);
+    }
+  }
+  return places;
+}

@@ -1,0 +1,53 @@
+import { timingSafeEqual } from 'node:crypto';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { NodeRequest } from '../../adapters/node-http.js';
+import { readListen } from '../../base/listen.js';
+import { sha256 } from '../../rules/digest.js';
+import type { Visit } from '../../rules/visit.js';
+import type { Edition, Front, Surroundings } from '../front.js';
+import { CallError, expectPost, jsonListener, pathOf, readJson, sendJson } from '../json-listener.js';
+import { Operations } from './operations.js';
+
+const MAX_BODY_BYTES = 64 * 1024;
+const OPERATIONS = ['take', 'reserve', 'settle', 'renew'] as const;
+
+/** The policy's rules as a JSON API, for services in any language. */
+export function openApi(first: Edition, { log }: Surroundings): Front {
+  let operations = new Operations(first);
+  const listener = jsonListener((request, response) => answer(operations, request, response), log);
+  return {
+    listen: async () => ({ api: await listener.listen(readListen('api.listen', first.policy.api?.listen)) }),
+    prepare(edition) {
+      const next = new Operations(edition);
+      return () => {
+        operations = next;
+      };
+    },
+    close: () => listener.drain(),
+  };
+}
+
+async function answer(operations: Operations, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { policy, rules } = operations.edition;
+  const visit = rules.visit(new NodeRequest(request, response));
+  authorize(visit, policy.api?.token);
+  const path = pathOf(request);
+  const name = OPERATIONS.find((operation) => path === `/v1/${operation}`);
+  if (name === undefined) throw new CallError(404, 'not_found', 'Use /v1/take, /v1/reserve, /v1/settle or /v1/renew.');
+  expectPost(request);
+  // No web page can send this type to another origin unless that origin agrees.
+  if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? ''))
+    throw new CallError(415, 'unsupported_media_type', 'Send Content-Type: application/json.');
+  sendJson(response, 200, await operations[name](withoutNulls(await readJson(request, MAX_BODY_BYTES)), visit));
+}
+
+function authorize({ bearerToken = '' }: Visit, token: string | undefined): void {
+  const digest = (text: string): Buffer => Buffer.from(sha256(text, 'hex'));
+  if (token === undefined || timingSafeEqual(digest(bearerToken), digest(token))) return;
+  throw new CallError(401, 'unauthorized', 'Send api.token as a bearer token.', ['WWW-Authenticate', 'Bearer']);
+}
+
+/** Many languages write a field that is not set as `null`. */
+function withoutNulls(body: object): object {
+  return Object.fromEntries(Object.entries(body).filter(([, value]) => value !== null));
+}

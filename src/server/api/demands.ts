@@ -1,0 +1,154 @@
+import { invalid, OptionError, show } from '../../base/errors.js';
+import { checkFields } from '../../base/options.js';
+import { suggest } from '../../base/suggest.js';
+import { readCosts } from '../../limiter/limit-set.js';
+import { type Address, DEFAULT_IPV6_PREFIX, parseAddress } from '../../rules/address.js';
+import type { Caller } from '../../rules/callers.js';
+import { clearKey, hashedKey, type KeyPart, type KeyReader } from '../../rules/keys.js';
+import type { PlannedLimit, Plans } from '../../rules/plans.js';
+import type { Demand, Rule, RuleItem } from '../../rules/rule.js';
+import { limitsIn } from '../../rules/schema/rule.js';
+import type { Edition } from '../front.js';
+import type { AskCall } from './calls.js';
+
+/** What a call asks of the rules that it names. */
+export interface Asked {
+  readonly rules: readonly Rule[];
+  readonly demands: readonly Demand[];
+  /** Whose plan the limits come from. */
+  readonly tier: string | undefined;
+  readonly caller: Caller | undefined;
+}
+
+/** Turns calls into items, under the keys that the same rules count HTTP requests by. */
+export class Demands {
+  private readonly edition: Edition;
+  private readonly byName: ReadonlyMap<string, { rule: Rule; limitNames: string[] }>;
+
+  constructor(edition: Edition) {
+    this.edition = edition;
+    const counting = edition.rules.rules.filter(({ plans }) => plans !== undefined);
+    this.byName = new Map(
+      counting.map((rule) => [rule.name, { rule, limitNames: limitsIn(rule.config).map(({ name }) => name) }]),
+    );
+  }
+
+  /** Throws an `OptionError` for a call that does not fit its rules. */
+  of(call: AskCall): Asked {
+    const rules = [...new Set(call.rule)].map((name) => this.ruleNamed(name));
+    const names = this.limitNames(call.rule);
+    if (call.key !== undefined && !Array.isArray(call.key)) checkFields('key', call.key, names);
+    const costOf = readCosts(call.cost, names);
+    const caller = this.callerOf(call);
+    const tiers = rules.flatMap(({ config }) => Object.keys(config.tiers ?? {}));
+    if (call.tier !== undefined && !tiers.includes(call.tier))
+      throw invalid(
+        'tier',
+        call.tier,
+        tiers.length > 0 ? suggest(call.tier, tiers) : 'the rule has no tiers; remove it',
+      );
+    const tier = call.tier ?? caller?.tier;
+    return { rules, tier, caller, demands: rules.map((rule) => this.demand(rule, call, tier, caller, costOf)) };
+  }
+
+  /** Of every tier, so that a service can name its costs without knowing its caller's. */
+  limitNames(ruleNames: readonly string[]): string[] {
+    return [...new Set(ruleNames.flatMap((name) => this.byName.get(name)?.limitNames ?? []))];
+  }
+
+  /** The limit of a rule that counts under `id`, unless a reload has removed it. */
+  limitOf(
+    ruleName: string,
+    id: string,
+    tier: string | undefined,
+    callerName: string | undefined,
+  ): Pick<RuleItem, 'limit' | 'chargeOn'> | undefined {
+    const rule = this.byName.get(ruleName)?.rule;
+    const caller = callerName === undefined ? undefined : this.edition.rules.callers.byName.get(callerName);
+    for (const planned of rule?.plans?.of(tier, caller) ?? []) {
+      const limit = [planned.limit, planned.listedLimit].find((candidate) => candidate.id === id);
+      if (limit !== undefined) return { limit, chargeOn: planned.chargeOn ?? rule?.config.chargeOn };
+    }
+    return undefined;
+  }
+
+  private ruleNamed(name: string): Rule {
+    const rule = this.byName.get(name)?.rule;
+    if (rule !== undefined) return rule;
+    throw invalid('rule', name, this.byName.size > 0 ? suggest(name, [...this.byName.keys()]) : 'no rule has a limit');
+  }
+
+  private callerOf({ caller: name, apiKey }: AskCall): Caller | undefined {
+    const { callers } = this.edition.rules;
+    if (name === undefined) return callers.withKey(apiKey);
+    if (apiKey !== undefined) throw new OptionError('caller and apiKey both say who is calling: send one');
+    const caller = callers.byName.get(name);
+    // It is not repeated, in case it is an API key in the wrong field.
+    if (caller === undefined)
+      throw new OptionError("caller is no name in the policy's callers: use one, or send apiKey");
+    return caller;
+  }
+
+  private demand(
+    rule: Rule,
+    call: AskCall,
+    tier: string | undefined,
+    caller: Caller | undefined,
+    costOf: (name: string) => number | undefined,
+  ): Demand {
+    const { onMissingKey = 'address', cost = 1, chargeOn } = rule.config;
+    const address = Array.isArray(call.key) ? this.addressIn(call.key[0]) : undefined;
+    if (rule.exempts({ caller, address })) return [];
+    const items: RuleItem[] = [];
+    for (const planned of (rule.plans as Plans).of(tier, caller)) {
+      const reader = planned.key ?? (rule.key as KeyReader);
+      const isStranger = caller === undefined && reader.parts.some(({ source }) => source === 'caller');
+      if (isStranger && onMissingKey === 'deny') return undefined;
+      if (isStranger && onMissingKey === 'skip') continue;
+      const limit = !isStranger && reader.listed ? planned.listedLimit : planned.limit;
+      items.push({
+        limit,
+        key: this.keyOf(isStranger ? BY_ADDRESS : reader.parts, valuesFor(planned, call), caller, planned),
+        cost: limit.algorithm === 'concurrent' ? 1 : (costOf(limit.name) ?? planned.cost ?? (cost as number)),
+        rule,
+        chargeOn: planned.chargeOn ?? chargeOn,
+      });
+    }
+    return items;
+  }
+
+  private keyOf(
+    parts: readonly KeyPart[],
+    values: string[],
+    caller: Caller | undefined,
+    { limit }: PlannedLimit,
+  ): string {
+    const needed = parts.filter(({ source }) => source !== 'global' && source !== 'caller');
+    if (needed.length > 0 && values.length !== needed.length) {
+      const wanted = needed.length === 1 ? 'one text' : `a list of ${needed.length} texts`;
+      const why = parts === BY_ADDRESS ? ', to count a caller who is not known' : '';
+      throw new OptionError(`key does not fit the limit ${show(limit.name)}: send ${wanted}${why}`);
+    }
+    const keys = parts.map((part) => {
+      if (part.source === 'global' || part.source === 'caller')
+        return part.source === 'global' ? 'global' : caller?.key;
+      const value = values[needed.indexOf(part)];
+      if (part.source === 'ip') return this.addressIn(value)?.key ?? hashedKey('key', value);
+      return part.source === 'jwt' || part.source === 'certificate'
+        ? clearKey(part.source, value)
+        : hashedKey(part.source, value);
+    });
+    return keys.join('|');
+  }
+
+  private addressIn(text: string | undefined): Address | undefined {
+    return text === undefined ? undefined : parseAddress(text, this.edition.policy.ipv6Prefix ?? DEFAULT_IPV6_PREFIX);
+  }
+}
+
+const BY_ADDRESS: readonly KeyPart[] = [{ source: 'ip', name: '' }];
+
+function valuesFor({ limit: { name } }: PlannedLimit, { key = [] }: AskCall): string[] {
+  if (Array.isArray(key)) return key;
+  return (Object.hasOwn(key, name) && key[name]) || [];
+}

@@ -1,0 +1,82 @@
+// What the store holds of each open reservation, under the hash of its ticket. That is what makes a ticket real, so
+// that processes need share no secret, and a ticket with one character changed is nobody's.
+import { RETRY_HINT_MS } from '../../algorithms/charge.js';
+import { RejectedError } from '../../base/errors.js';
+import type { Engine } from '../../limiter/engine.js';
+import { createLimit } from '../../limiter/limit.js';
+import { readLimit } from '../../limiter/limit-options.js';
+import { hashedKey } from '../../rules/keys.js';
+import { allFit, correction, type Item, type Limit, type StoreAnswer } from '../../stores/store.js';
+
+/** Opening adds 1 and each try at closing 2, so a count of 3 is seen only once, and only if it was opened. */
+const OPENING = 1;
+const CLOSING = 2;
+
+const limits = new Map<string, Limit>();
+
+/** Every method rejects with a `RejectedError` if the store that knows the answer is away. */
+export class Marker {
+  private readonly engine: Engine;
+  /** A count that lasts for the reservation's lifetime. */
+  private readonly tally: Item;
+  /** A slot that expires with the reservation's own, and so tells whether those are still held. */
+  private readonly lease: Item | undefined;
+
+  /** In milliseconds. `ttl` is that of the shortest-lived slot, if there is one. */
+  constructor(engine: Engine, ticket: string, lifetime: number, ttl: number | undefined) {
+    const key = hashedKey('reservation', ticket) as string;
+    this.engine = engine;
+    this.tally = { limit: unlimited('open', { per: lifetime }), key, cost: OPENING };
+    this.lease =
+      ttl === undefined ? undefined : { limit: unlimited('held', { algorithm: 'concurrent', ttl }), key, cost: 1 };
+  }
+
+  async open(): Promise<void> {
+    if (!allFit(await this.engine.take(this.items))) throw unavailable();
+  }
+
+  /** Resolves to true for one caller at most, in any process. */
+  async close(): Promise<boolean> {
+    const [answer] = (await this.engine.take([{ ...this.tally, cost: CLOSING }])) as [StoreAnswer];
+    return confirms(answer, OPENING + CLOSING);
+  }
+
+  /** Frees its room in the store. Being absent is as good as being closed. */
+  async forget(): Promise<void> {
+    await this.engine.change('reset', this.items);
+  }
+
+  async isOpen(): Promise<boolean> {
+    const [answer] = (await this.engine.check([this.tally])) as [StoreAnswer];
+    return confirms(answer, OPENING);
+  }
+
+  /** While the slots are held: the store's time, and the item that renews the lease with them. */
+  async held(): Promise<{ now: number; renewal: Item } | undefined> {
+    const lease = this.lease as Item;
+    const [answer] = (await this.engine.check([lease])) as [StoreAnswer];
+    // `take` names its slot 0.
+    return confirms(answer, 1) ? { now: answer.at, renewal: correction(lease, { ...answer, mark: 0 }, 1) } : undefined;
+  }
+
+  private get items(): Item[] {
+    return this.lease === undefined ? [this.tally] : [this.tally, this.lease];
+  }
+}
+
+/** In an outage this process knows only the reservations that it opened meanwhile, so it cannot say no. */
+function confirms({ inUse, degraded }: StoreAnswer, count: number): boolean {
+  if (inUse !== count && degraded) throw unavailable();
+  return inUse === count;
+}
+
+function unavailable(): RejectedError {
+  return new RejectedError('store-unavailable', RETRY_HINT_MS);
+}
+
+function unlimited(name: string, terms: { per: number } | { algorithm: 'concurrent'; ttl: number }): Limit {
+  const id = JSON.stringify(terms);
+  const limit = limits.get(id) ?? createLimit(['reservation'], name, readLimit({ ...terms, limit: 'unlimited' }));
+  limits.set(id, limit);
+  return limit;
+}

@@ -1,0 +1,132 @@
+import { type Charge, isSlot } from '../../limiter/charge.js';
+import type { Engine } from '../../limiter/engine.js';
+import { readCosts } from '../../limiter/limit-set.js';
+import type { RuleItem } from '../../rules/rule.js';
+import { isCharged } from '../../rules/verdict.js';
+import type { Item, StoreAnswer } from '../../stores/store.js';
+import { CallError } from '../json-listener.js';
+import type { SettleCall } from './calls.js';
+import type { Asked, Demands } from './demands.js';
+import { Marker } from './markers.js';
+import { MAX_DOUBLINGS, readTicket, type Ticket, type TicketEntry, writeTicket } from './ticket.js';
+
+const HOUR_MS = 3_600_000;
+
+/** A charge as it was made, with its receipt. */
+type Charged = Item & Pick<RuleItem, 'chargeOn'>;
+
+export interface Renewal {
+  /** How long the slots last from now. `Infinity` if there are none. */
+  readonly renewWithinMs: number;
+}
+
+/** Charges that any process on the same store can correct, once. None of them keeps anything in memory for it. */
+export class Reservations {
+  private readonly engine: Engine;
+  private readonly demands: Demands;
+
+  constructor(engine: Engine, demands: Demands) {
+    this.engine = engine;
+    this.demands = demands;
+  }
+
+  /** Hands the charges over to whoever has the text that it returns. If it rejects, they have been given back. */
+  async open(asked: Asked, charges: readonly Charge[]): Promise<Renewal & { reservation: string }> {
+    const made = charges.filter(({ decision }) => decision.allowed);
+    for (const charge of made) charge.stopRenewing();
+    const slots = made.flatMap(({ items }) => items.filter(isSlot));
+    const longest = Math.max(HOUR_MS, ...slots.map(({ limit }) => limit.maxHold));
+    const ticket = {
+      doublings: Math.min(MAX_DOUBLINGS, Math.ceil(Math.log2(longest / HOUR_MS))),
+      rules: asked.rules.map(({ name }) => name),
+      tier: asked.tier,
+      caller: asked.caller?.name,
+      entries: made.flatMap(entriesOf),
+    };
+    const reservation = writeTicket(ticket);
+    try {
+      await this.markerOf(reservation, ticket, slots).open();
+    } catch (error) {
+      await Promise.all(made.map((charge) => charge.cancel()));
+      throw error;
+    }
+    return { reservation, renewWithinMs: ttlOf(slots) };
+  }
+
+  /** Frees the slots, and corrects the costs. */
+  async settle({ reservation, cost, status }: SettleCall): Promise<void> {
+    const ticket = readTicket(reservation);
+    const charged = this.chargedIn(ticket);
+    const names = [...this.demands.limitNames(ticket.rules), ...ticket.entries.map(({ name }) => name)];
+    const costOf = readCosts(cost, [...new Set(names)]);
+    const marker = this.markerOf(reservation, ticket, charged.filter(isSlot));
+    if (!(await marker.close())) throw gone();
+    const differenceOf = (item: Charged): number => {
+      if (isSlot(item)) return -1;
+      return (isCharged(item, status) ? (costOf(item.limit.name) ?? item.cost) : 0) - item.cost;
+    };
+    await Promise.all([this.correct(charged.map((item) => ({ ...item, cost: differenceOf(item) }))), marker.forget()]);
+  }
+
+  /** Gives the slots their `ttl` again, if they have not expired. */
+  async renew(reservation: string): Promise<Renewal> {
+    const ticket = readTicket(reservation);
+    const slots = this.chargedIn(ticket).filter(isSlot);
+    const marker = this.markerOf(reservation, ticket, slots);
+    const [isOpen, held] = await Promise.all([marker.isOpen(), slots.length > 0 ? marker.held() : undefined]);
+    if (!isOpen) throw gone();
+    if (slots.length === 0) return { renewWithinMs: Infinity };
+    if (held === undefined) throw expired('were not renewed in time');
+
+    const free = (): Promise<void> => this.correct(slots.map((slot) => ({ ...slot, cost: -1 })));
+    if (slots.some(({ limit, receipt }) => held.now >= (receipt?.time as number) + limit.maxHold)) {
+      await free();
+      throw expired('have been held for their maxHold');
+    }
+    await this.correct([...slots, held.renewal]);
+    // Had it been settled in between, the renewal would have brought its slots back.
+    if (await marker.isOpen()) return { renewWithinMs: ttlOf(slots) };
+    await free();
+    throw gone();
+  }
+
+  /** Under the limits now in force. A counter that a reload has removed needs no correction. */
+  private chargedIn({ entries, tier, caller }: Ticket): Charged[] {
+    return entries.flatMap(({ rule, id, key, cost, at, mark, degraded }) => {
+      const found = this.demands.limitOf(rule, id, tier, caller);
+      return found === undefined ? [] : [{ ...found, key, cost, receipt: { time: at, cost, mark }, degraded }];
+    });
+  }
+
+  private markerOf(reservation: string, { doublings }: Ticket, slots: readonly Item[]): Marker {
+    return new Marker(this.engine, reservation, HOUR_MS * 2 ** doublings, slots.length > 0 ? ttlOf(slots) : undefined);
+  }
+
+  private async correct(items: readonly Item[]): Promise<void> {
+    const changes = items.filter(({ cost }) => cost !== 0);
+    if (changes.length > 0) await this.engine.adjust(changes);
+  }
+}
+
+function entriesOf({ items, answers }: Charge): TicketEntry[] {
+  return (items as readonly RuleItem[]).map(({ rule, limit, cost }, index) => {
+    const { key, at, mark, degraded } = answers[index] as StoreAnswer;
+    return { rule: rule.name, name: limit.name, id: limit.id, key, cost, at, mark, degraded };
+  });
+}
+
+function ttlOf(slots: readonly Item[]): number {
+  return Math.min(...slots.map(({ limit }) => limit.per));
+}
+
+function gone(): CallError {
+  return new CallError(
+    410,
+    'reservation_gone',
+    'The reservation has been settled, has expired, or was never made here.',
+  );
+}
+
+function expired(why: string): CallError {
+  return new CallError(410, 'slots_expired', `The reservation's slots ${why}. Its costs can still be settled.`);
+}

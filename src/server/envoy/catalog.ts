@@ -1,0 +1,158 @@
+import { invalid } from '../../base/errors.js';
+import type { Engine } from '../../limiter/engine.js';
+import { createLimit, type NamedLimit } from '../../limiter/limit.js';
+import { type LimitSettings, readLimit } from '../../limiter/limit-options.js';
+import { DEFAULT_NAME } from '../../limiter/limit-set.js';
+import { type Descriptor, type DescriptorLimit, type Domain, UNIT_MS, UNITS } from '../../policy/envoy/model.js';
+import { sha256 } from '../../rules/digest.js';
+import { glob } from '../../rules/glob.js';
+import { hashedKey } from '../../rules/keys.js';
+import type { FailureMode } from '../../stores/store.js';
+import type { Allowance, Entry, RequestDescriptor } from './protocol.js';
+
+const MAX_OVERRIDES = 1000;
+const ADDRESS = /^[\d.]{7,15}$|^(?=.*:)[\da-f:.]{2,45}$/;
+
+/** A limit of the files, or of a request's own, in force. */
+export interface EnvoyRule extends DescriptorLimit {
+  /** Its name in metrics and logs. No request has a say in it. */
+  readonly label: string;
+  /** Missing if it is unlimited. */
+  readonly counting: Counting | undefined;
+}
+
+export interface Counting {
+  readonly limit: NamedLimit;
+  /** Counts, over the same period, the costs that Envoy reported and `limit` had no room for. */
+  readonly unpaid: NamedLimit;
+  readonly allowance: Allowance;
+}
+
+export interface Found {
+  readonly rule: EnvoyRule;
+  readonly key: string;
+}
+
+interface Node {
+  readonly rule: EnvoyRule | undefined;
+  /** Each value that leads here has counters of its own. */
+  readonly splits: boolean;
+  readonly below: Level;
+}
+
+/** The nodes for one key. */
+interface Choices {
+  readonly byValue: Map<string, Node>;
+  readonly wildcards: (readonly [matches: (value: string) => boolean, node: Node])[];
+  otherwise: Node | undefined;
+}
+
+type Level = ReadonlyMap<string, Choices>;
+
+/** Finds the limit and the counter that a descriptor stands for. */
+export class Catalog {
+  private readonly engine: Engine;
+  private readonly onFailure: FailureMode | undefined;
+  private readonly domains: ReadonlyMap<string, Level>;
+  private readonly overrides = new Map<string, EnvoyRule>();
+
+  constructor(domains: readonly Domain[], onFailure: FailureMode | undefined, engine: Engine) {
+    this.engine = engine;
+    this.onFailure = onFailure;
+    this.domains = new Map(domains.map(({ name, descriptors }) => [name, this.levelOf(descriptors, [name])]));
+  }
+
+  has(domain: string): boolean {
+    return this.domains.has(domain);
+  }
+
+  /** Each entry takes the exact value, else the first wildcard, else the bare key, and no choice is ever undone. */
+  find(domain: string, { entries, limit }: RequestDescriptor): Found | undefined {
+    let level = this.domains.get(domain);
+    if (level === undefined) return undefined;
+    if (limit)
+      return { rule: this.override(domain, limit), key: keyOf(entries.flatMap(({ key, value }) => [key, value])) };
+
+    let node: Node | undefined;
+    const splitting: Entry[] = [];
+    for (const entry of entries) {
+      node = choose(level.get(entry.key), entry.value);
+      if (node === undefined) return undefined;
+      if (node.splits) splitting.push(entry);
+      level = node.below;
+    }
+    return node?.rule && { rule: node.rule, key: keyFor(splitting) };
+  }
+
+  private levelOf(descriptors: readonly Descriptor[], above: readonly string[]): Level {
+    const level = new Map<string, Choices>();
+    for (const { key, value, pooled, label, limit, descriptors: below } of descriptors) {
+      const path = [...above, key, value ?? ''];
+      const isWildcard = value?.includes('*') ?? false;
+      const node = {
+        rule: limit && this.ruleOf(limit, limit.name === undefined ? label : `${path[0]}/${limit.name}`, path),
+        splits: value === undefined || (isWildcard && !pooled),
+        below: this.levelOf(below, path),
+      };
+      const choices: Choices = level.get(key) ?? { byValue: new Map(), wildcards: [], otherwise: undefined };
+      level.set(key, choices);
+      if (value === undefined) choices.otherwise = node;
+      else choices.byValue.set(value, node);
+      if (isWildcard) choices.wildcards.push([glob(value as string), node]);
+    }
+    return level;
+  }
+
+  /** Whatever their amounts, a domain's overrides of one unit share a table, so that requests cannot add tables. */
+  private override(domain: string, { requestsPerUnit, unit }: Allowance): EnvoyRule {
+    const id = `${requestsPerUnit}/${unit}/${domain}`;
+    let rule = this.overrides.get(id);
+    if (rule !== undefined) return rule;
+    const unitName = UNITS[unit - 1];
+    if (unitName === undefined) throw invalid("A descriptor's limit.unit", unit, `use one of ${UNITS.join(', ')}`);
+    const settings = readLimit({ algorithm: 'fixed-window', limit: requestsPerUnit, per: UNIT_MS[unitName] });
+    const limit = { settings, name: undefined, replaces: [], mode: 'enforced', metadata: undefined } as const;
+    rule = this.ruleOf(limit, `${domain}/(override)`, [domain]);
+    if (this.overrides.size === MAX_OVERRIDES) this.overrides.clear();
+    this.overrides.set(id, rule);
+    return rule;
+  }
+
+  private ruleOf(written: DescriptorLimit, label: string, path: readonly string[]): EnvoyRule {
+    const { settings, name } = written;
+    if (settings === undefined) return { ...written, label, counting: undefined };
+    // The path holds values from the files, which may be credentials.
+    const scope = sha256(JSON.stringify(path), 'base64url').slice(0, 16);
+    const create = (owner: string, terms: LimitSettings): NamedLimit => ({
+      ...createLimit([owner], scope, terms, { onFailure: this.onFailure }),
+      name: name ?? DEFAULT_NAME,
+    });
+    const limit = create('envoy', settings);
+    this.engine.adopt(limit);
+    const unit = UNITS.findIndex((candidate) => UNIT_MS[candidate] === settings.per) + 1;
+    const unpaid = create('envoy-unpaid', { ...settings, limit: Infinity });
+    return {
+      ...written,
+      label,
+      counting: { limit, unpaid, allowance: { requestsPerUnit: settings.limit, unit, name } },
+    };
+  }
+}
+
+function choose(choices: Choices | undefined, value: string): Node | undefined {
+  if (choices === undefined) return undefined;
+  return choices.byValue.get(value) ?? choices.wildcards.find(([matches]) => matches(value))?.[1] ?? choices.otherwise;
+}
+
+/** Only an address that Envoy vouches for is kept in the clear. */
+function keyFor(splitting: readonly Entry[]): string {
+  const [first] = splitting;
+  if (first === undefined) return 'global';
+  if (splitting.length > 1) return keyOf(splitting.map(({ value }) => value));
+  if (first.key === 'remote_address' && ADDRESS.test(first.value)) return ['ip', first.value].join(':');
+  return hashedKey('key', first.value) ?? 'key:';
+}
+
+function keyOf(texts: readonly string[]): string {
+  return hashedKey('key', JSON.stringify(texts)) as string;
+}

@@ -1,0 +1,49 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { readListen } from '../../base/listen.js';
+import type { EnvoyConfig } from '../../policy/envoy/section.js';
+import type { Edition, Front, Surroundings } from '../front.js';
+import { CallError, expectPost, jsonListener, pathOf, readJson, sendJson } from '../json-listener.js';
+import { Decider } from './decider.js';
+import { type Decide, GrpcListener } from './grpc-listener.js';
+import { requestFromJson, responseToJson } from './json.js';
+import { MAX_REQUEST_BYTES, OK } from './protocol.js';
+
+/** Envoy's rate limit service, in the place of envoyproxy/ratelimit. */
+export function openEnvoy(first: Edition, { log }: Surroundings): Front {
+  let decider: Decider;
+  const prepare: Front['prepare'] = ({ policy, rules }) => {
+    const config = policy.envoy as EnvoyConfig;
+    const next = new Decider(config, rules, log);
+    return () => {
+      decider = next;
+      for (const warning of config.loaded?.warnings ?? []) log.warn(warning, warning);
+    };
+  };
+  prepare(first)();
+
+  const decide: Decide = (request) => decider.decide(request);
+  const grpc = new GrpcListener(decide, log);
+  const http = jsonListener((request, response) => answerHttp(decide, request, response), log);
+  const { listen, httpListen } = first.policy.envoy as EnvoyConfig;
+  return {
+    async listen() {
+      const urls: Record<string, string> = { envoy: await grpc.listen(readListen('envoy.listen', listen)) };
+      if (httpListen !== undefined) urls.envoyHttp = await http.listen(readListen('envoy.httpListen', httpListen));
+      return urls;
+    },
+    prepare,
+    async close() {
+      await Promise.all([grpc.drain(), http.drain()]);
+    },
+  };
+}
+
+async function answerHttp(decide: Decide, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const path = pathOf(request);
+  if (path === '/healthcheck') return void response.writeHead(200, ['Content-Type', 'text/plain']).end('OK');
+  if (path !== '/json') throw new CallError(404, 'not_found', 'Use POST /json or GET /healthcheck.');
+  expectPost(request);
+  const answer = await decide(requestFromJson(await readJson(request, MAX_REQUEST_BYTES)));
+  const headers = answer.responseHeadersToAdd.flatMap(({ key, value }) => [key, value]);
+  sendJson(response, answer.overallCode === OK ? 200 : 429, responseToJson(answer), headers);
+}

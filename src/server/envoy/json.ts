@@ -1,0 +1,68 @@
+// The same messages as proto3 JSON, which `/json` speaks.
+import { z } from 'zod';
+import { isRecord } from '../../base/options.js';
+import { UNITS } from '../../policy/envoy/model.js';
+import { fix, mapping, toNumber, wholeNumber } from '../../rules/schema/fields.js';
+import { parseOptions } from '../../rules/schema/problems.js';
+import { MAX_UINT32, OK, type RateLimitRequest, type RateLimitResponse } from './protocol.js';
+
+const UNIT_NAMES = ['UNKNOWN', ...UNITS.map((unit) => unit.toUpperCase())];
+
+/** A field may be in snake_case too, and `null` stands for its default. */
+function message<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const tidy = (fields: object): object =>
+    Object.fromEntries(
+      Object.entries(fields)
+        .filter(([, value]) => value !== null)
+        .map(([name, value]) => [name.replace(/_[a-z]/g, (pair) => pair.slice(1).toUpperCase()), value]),
+    );
+  return z.preprocess((value) => (isRecord(value) ? tidy(value) : value), mapping(shape));
+}
+
+const listOf = <Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> =>
+  z.array(item, fix('use a list')).default([]);
+const string = z.string(fix('use text')).default('');
+const uint32 = wholeNumber(0, MAX_UINT32).default(0);
+const costFix = fix('use a whole number, 0 or more');
+const uint64 = z.preprocess(toNumber, z.number(costFix).min(0, costFix).refine(Number.isInteger, costFix));
+const unit = z.preprocess(
+  (value) => (UNIT_NAMES.includes(value as string) ? UNIT_NAMES.indexOf(value as string) : value),
+  z.int(fix(`use one of ${UNIT_NAMES.slice(1).join(', ')}`)).default(0),
+);
+
+const descriptor = message({
+  entries: listOf(message({ key: string, value: string })),
+  limit: message({ requestsPerUnit: uint32, unit }).optional(),
+  hitsAddend: uint64.transform((value) => ({ value })).optional(),
+  isNegativeHits: z.boolean(fix('use true or false')).optional(),
+});
+const request = message({ domain: string, descriptors: listOf(descriptor), hitsAddend: uint32 });
+
+/** Throws an `OptionError`. */
+export function requestFromJson(json: unknown): RateLimitRequest {
+  return parseOptions(request, json);
+}
+
+/** Fields that are zero or empty come out `undefined`, and so are left out. */
+export function responseToJson(response: RateLimitResponse): object {
+  const { overallCode, statuses, responseHeadersToAdd, dynamicMetadata } = response;
+  return {
+    overallCode: nameOf(overallCode),
+    statuses: statuses.map(({ code, currentLimit, limitRemaining, durationUntilReset }) => ({
+      code: nameOf(code),
+      currentLimit: currentLimit && {
+        requestsPerUnit: currentLimit.requestsPerUnit || undefined,
+        unit: currentLimit.unit === 0 ? undefined : UNIT_NAMES[currentLimit.unit],
+        name: currentLimit.name,
+      },
+      limitRemaining: limitRemaining || undefined,
+      durationUntilReset: durationUntilReset && `${durationUntilReset.seconds}s`,
+    })),
+    responseHeadersToAdd: responseHeadersToAdd.length > 0 ? responseHeadersToAdd : undefined,
+    dynamicMetadata,
+  };
+}
+
+function nameOf(code: number): string {
+  return code === OK ? 'OK' : 'OVER_LIMIT';
+}

@@ -1,0 +1,125 @@
+// The messages of Envoy's rate limit service v3, and of gRPC's health service. Fields that go unused are left out.
+import type { MethodDefinition } from '@grpc/grpc-js';
+import protobuf from 'protobufjs';
+
+const MESSAGES = `
+  syntax = "proto3";
+
+  message RateLimitRequest { string domain = 1; repeated Descriptor descriptors = 2; uint32 hits_addend = 3; }
+  message Descriptor {
+    repeated Entry entries = 1; Allowance limit = 2; Amount hits_addend = 3; bool is_negative_hits = 4;
+  }
+  message Entry { string key = 1; string value = 2; }
+  message Allowance { uint32 requests_per_unit = 1; int32 unit = 2; string name = 3; }
+  message Amount { uint64 value = 1; }
+
+  message RateLimitResponse {
+    int32 overall_code = 1; repeated Status statuses = 2; repeated Entry response_headers_to_add = 3;
+    google.protobuf.Struct dynamic_metadata = 6;
+  }
+  message Status { int32 code = 1; Allowance current_limit = 2; uint32 limit_remaining = 3; Span duration_until_reset = 4; }
+  message Span { int64 seconds = 1; }
+
+  message HealthCheckRequest { string service = 1; }
+  message HealthCheckResponse { int32 status = 1; }
+`;
+
+export const OK = 1;
+export const OVER_LIMIT = 2;
+export const MAX_UINT32 = 2 ** 32 - 1;
+/** gRPC's usual bound. It is generous because Envoy lets a request by when the call fails, and values are strangers'. */
+export const MAX_REQUEST_BYTES = 4 * 2 ** 20;
+
+export interface Entry {
+  readonly key: string;
+  readonly value: string;
+}
+
+export interface Allowance {
+  readonly requestsPerUnit: number;
+  /** A place in `UNITS`, from 1; 0 for any other period. */
+  readonly unit: number;
+  readonly name?: string | undefined;
+}
+
+export interface RequestDescriptor {
+  readonly entries: readonly Entry[];
+  /** In place of what the files say. */
+  readonly limit?: Allowance | null | undefined;
+  /** From gRPC its value is a 64-bit integer, which `Number` converts. */
+  readonly hitsAddend?: { readonly value: unknown } | null | undefined;
+  readonly isNegativeHits?: boolean | undefined;
+}
+
+export interface RateLimitRequest {
+  readonly domain: string;
+  readonly descriptors: readonly RequestDescriptor[];
+  readonly hitsAddend: number;
+}
+
+export interface DescriptorStatus {
+  readonly code: number;
+  readonly currentLimit: Allowance | undefined;
+  readonly limitRemaining: number;
+  readonly durationUntilReset: { readonly seconds: number } | undefined;
+}
+
+export interface RateLimitResponse {
+  readonly overallCode: number;
+  readonly statuses: readonly DescriptorStatus[];
+  readonly responseHeadersToAdd: readonly Entry[];
+  /** As JSON. */
+  readonly dynamicMetadata: Record<string, unknown> | undefined;
+}
+
+const root = protobuf.Root.fromJSON(protobuf.common.get('google/protobuf/struct.proto') as protobuf.INamespace);
+protobuf.parse(MESSAGES, root);
+
+function method<Request, Response extends object>(
+  path: string,
+  name: string,
+  toMessage: (response: Response) => object = (response) => response,
+): MethodDefinition<Request, Response> {
+  const [request, response] = [root.lookupType(`${name}Request`), root.lookupType(`${name}Response`)];
+  return {
+    path,
+    requestStream: false,
+    responseStream: false,
+    requestSerialize: (message) => request.encode(message as object).finish() as Buffer,
+    requestDeserialize: (bytes) => request.decode(bytes) as Request,
+    responseSerialize: (message) => response.encode(toMessage(message)).finish() as Buffer,
+    responseDeserialize: (bytes) => response.decode(bytes) as Response,
+  };
+}
+
+export const RATE_LIMIT_SERVICE = 'envoy.service.ratelimit.v3.RateLimitService';
+
+export const shouldRateLimit: MethodDefinition<RateLimitRequest, RateLimitResponse> = method(
+  `/${RATE_LIMIT_SERVICE}/ShouldRateLimit`,
+  'RateLimit',
+  (response) =>
+    response.dynamicMetadata ? { ...response, dynamicMetadata: toStruct(response.dynamicMetadata) } : response,
+);
+
+export const healthCheck: MethodDefinition<{ service: string }, { status: number }> = method(
+  '/grpc.health.v1.Health/Check',
+  'HealthCheck',
+);
+
+export const healthWatch: typeof healthCheck = {
+  ...healthCheck,
+  path: '/grpc.health.v1.Health/Watch',
+  responseStream: true,
+};
+
+function toStruct(json: object): object {
+  return { fields: Object.fromEntries(Object.entries(json).map(([name, value]) => [name, toValue(value)])) };
+}
+
+function toValue(json: unknown): object {
+  if (json === null || json === undefined) return { nullValue: 0 };
+  if (Array.isArray(json)) return { listValue: { values: json.map(toValue) } };
+  if (typeof json === 'object') return { structValue: toStruct(json) };
+  if (typeof json === 'number') return { numberValue: json };
+  return typeof json === 'boolean' ? { boolValue: json } : { stringValue: json };
+}

@@ -1,0 +1,64 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { NodeRequest, sendRefusal } from '../../adapters/node-http.js';
+import { OptionError } from '../../base/errors.js';
+import { readListen } from '../../base/listen.js';
+import type { RuleSet } from '../../rules/rule-set.js';
+import type { Verdict } from '../../rules/verdict.js';
+import type { HttpRefusal } from '../../signals/refusal.js';
+import type { Edition, Front, Surroundings } from '../front.js';
+import { jsonListener, pathOf } from '../json-listener.js';
+import { reported } from '../reported.js';
+import { ForwardedRequest } from './forwarded-request.js';
+
+interface Applied {
+  readonly rules: RuleSet;
+  /** The names of the rules to apply, if not all. */
+  readonly only: ReadonlySet<string> | undefined;
+}
+
+/** Tells nginx, Traefik or Caddy whether to pass a request on. */
+export function openForwardAuth(first: Edition, { log }: Surroundings): Front {
+  let applied = appliedIn(first);
+  const listener = jsonListener(async (incoming, response) => {
+    try {
+      const verdict = await judge(applied, new NodeRequest(incoming, response));
+      // No status will ever be known, and with none the whole cost stays charged.
+      verdict.finish?.(undefined);
+      answer(incoming, response, verdict);
+    } catch (error) {
+      // nginx shows nobody the answer's body.
+      if (error instanceof OptionError) log.warn('forward auth', error.message);
+      throw error;
+    }
+  }, log);
+  return {
+    listen: async () => ({
+      forwardAuth: await listener.listen(readListen('forwardAuth.listen', first.policy.forwardAuth?.listen)),
+    }),
+    prepare: (edition) => () => {
+      applied = appliedIn(edition);
+    },
+    close: () => listener.drain(),
+  };
+}
+
+function appliedIn({ policy, rules }: Edition): Applied {
+  const names = policy.forwardAuth?.rules;
+  return { rules, only: names && new Set(names) };
+}
+
+async function judge({ rules, only }: Applied, question: NodeRequest): Promise<Verdict> {
+  return reported(await rules.count(rules.visit(new ForwardedRequest(question, rules.addresses)), only), rules);
+}
+
+function answer(incoming: IncomingMessage, response: ServerResponse, { refusal, headers }: Verdict): void {
+  if (refusal === undefined) response.writeHead(200, [...headers, 'Content-Length', '0']).end();
+  else if (pathOf(incoming) === '/nginx') refuseForNginx(response, refusal, headers);
+  else sendRefusal(response, refusal, headers);
+}
+
+/** nginx turns a 429 or a 503 into 500, and drops any body. So it gets 403, with the real answer in headers. */
+function refuseForNginx(response: ServerResponse, { status, body }: HttpRefusal, headers: readonly string[]): void {
+  const real = ['X-Headgate-Status', `${status}`, 'X-Headgate-Body', body];
+  response.writeHead(403, [...headers, ...real, 'Content-Length', '0']).end();
+}

@@ -1,0 +1,52 @@
+import { OptionError } from '../../base/errors.js';
+import type { AddressReader } from '../../rules/client-address.js';
+import type { RequestView } from '../../rules/request.js';
+
+const FORWARDED_FOR = 'x-forwarded-for';
+
+/** The request that a proxy is asking about, as its question describes it. */
+export class ForwardedRequest implements RequestView {
+  readonly method: string;
+  readonly target: string;
+  readonly peer: string | undefined;
+  readonly native: unknown;
+  private readonly question: RequestView;
+  private readonly forwardedFor: string | undefined;
+
+  /** Throws an `OptionError` if the proxy leaves something out: to guess would let requests past their rules. */
+  constructor(question: RequestView, addresses: AddressReader) {
+    this.method = required(question, 'X-Forwarded-Method').toUpperCase();
+    this.target = required(question, 'X-Forwarded-Uri');
+    this.native = question.native;
+    this.question = question;
+    const chain = required(question, 'X-Forwarded-For');
+    if (addresses.trusts(question)) {
+      this.peer = question.peer;
+      this.forwardedFor = chain;
+    } else {
+      // The asker's word on its own peer is always taken. Whether that peer is believed is for `trustedProxies` to say.
+      const last = chain.lastIndexOf(',');
+      this.peer = chain.slice(last + 1).trim();
+      this.forwardedFor = last < 0 ? undefined : chain.slice(0, last);
+    }
+  }
+
+  get gone(): boolean {
+    return this.question.gone;
+  }
+
+  header(name: string): string | undefined {
+    if (name === FORWARDED_FOR) return this.forwardedFor;
+    return (name === 'host' && this.question.header('x-forwarded-host')) || this.question.header(name);
+  }
+
+  whenGone(listener: () => void): void {
+    this.question.whenGone(listener);
+  }
+}
+
+function required(question: RequestView, name: string): string {
+  const value = question.header(name.toLowerCase());
+  if (value) return value;
+  throw new OptionError(`${name} is missing: have the proxy send it, as in examples/forward-auth`);
+}

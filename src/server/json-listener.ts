@@ -1,0 +1,106 @@
+// HTTP for the listeners that answer questions, where the gateway forwards requests.
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { sendRefusal } from '../adapters/node-http.js';
+import { OptionError, RejectedError } from '../base/errors.js';
+import type { Eventually } from '../base/eventually.js';
+import { isRecord } from '../base/options.js';
+import { refusalFor } from '../signals/refusal.js';
+import { Listener } from './listener.js';
+import type { Log } from './log.js';
+
+/** Longer than proxies keep an idle connection by default, so that they are the ones to close it. */
+const KEEP_ALIVE_MS = 125_000;
+const REQUEST_MS = 30_000;
+/** A proxy passes on all of its client's headers, and may accept more of them than Node would. */
+const MAX_HEADER_BYTES = 64 * 1024;
+
+/** A call that cannot be answered as it stands. */
+export class CallError extends Error {
+  readonly status: number;
+  /** The body's `error`. */
+  readonly code: string;
+  readonly headers: readonly string[];
+
+  constructor(status: number, code: string, message: string, headers: readonly string[] = []) {
+    super(message);
+    this.status = status;
+    this.code = code;
+    this.headers = headers;
+  }
+}
+
+export type Handler = (request: IncomingMessage, response: ServerResponse) => Eventually<void>;
+
+/** What `handle` throws is answered: an `OptionError` with 400, and a `RejectedError` with 503. */
+export function jsonListener(handle: Handler, log: Log): Listener {
+  const options = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_MS, maxHeaderSize: MAX_HEADER_BYTES };
+  return new Listener(
+    createServer(options, async (request, response) => {
+      try {
+        await handle(request, response);
+      } catch (error) {
+        if (request.socket.writable) sendError(response, error, log);
+      }
+    }),
+  );
+}
+
+export function pathOf({ url = '' }: IncomingMessage): string {
+  return url.split('?', 1)[0] as string;
+}
+
+export function expectPost({ method }: IncomingMessage): void {
+  if (method !== 'POST') throw new CallError(405, 'method_not_allowed', 'Use POST.', ['Allow', 'POST']);
+}
+
+export async function readJson(request: IncomingMessage, maxBytes: number): Promise<Record<string, unknown>> {
+  const bytes = await readBody(request, maxBytes);
+  let json: unknown;
+  try {
+    json = JSON.parse(new TextDecoder().decode(bytes));
+  } catch {
+    // The parser's message quotes the body, which may hold a credential.
+    throw new OptionError('The body is not JSON: send one JSON object, in UTF-8');
+  }
+  if (isRecord(json)) return json;
+  throw new OptionError('The body is not an object: send one JSON object');
+}
+
+export function sendJson(
+  response: ServerResponse,
+  status: number,
+  json: object,
+  headers: readonly string[] = [],
+): void {
+  const body = JSON.stringify(json);
+  const length = `${Buffer.byteLength(body)}`;
+  response.writeHead(status, [...headers, 'Content-Type', 'application/json', 'Content-Length', length]).end(body);
+}
+
+function readBody(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    request.on('error', reject).on('end', () => resolve(Buffer.concat(chunks)));
+    request.on('data', function collect(chunk: Buffer) {
+      size += chunk.length;
+      chunks.push(chunk);
+      if (size <= maxBytes) return;
+      request.off('data', collect);
+      reject(new CallError(413, 'body_too_large', `The body is larger than ${maxBytes} bytes.`));
+    });
+  });
+}
+
+function sendError(response: ServerResponse, error: unknown, log: Log): void {
+  if (error instanceof CallError) {
+    sendJson(response, error.status, { error: error.code, message: error.message }, error.headers);
+  } else if (error instanceof OptionError) {
+    sendJson(response, 400, { error: 'bad_request', message: error.message });
+  } else if (error instanceof RejectedError) {
+    sendRefusal(response, refusalFor(error.reason, error.retryAfterMs), Object.entries(error.headers).flat());
+  } else {
+    log.warn('internal', 'A request failed', { err: error });
+    sendJson(response, 500, { error: 'internal_error', message: 'The request could not be handled.' });
+  }
+}
