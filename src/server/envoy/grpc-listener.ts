@@ -62,10 +62,15 @@ export class GrpcListener {
 
   /** Stops accepting, lets calls in flight end, and cuts off those that take too long. */
   async drain(): Promise<void> {
-    for (const watcher of this.watchers) watcher.end(NOT_SERVING);
-    const cutOff = setTimeout(() => this.server.forceShutdown(), DRAIN_MS);
-    await new Promise((resolve) => this.server.tryShutdown(resolve));
-    clearTimeout(cutOff);
+    for (const watcher of this.watchers) {
+      watcher.write(NOT_SERVING);
+      watcher.end();
+    }
+    await new Promise((resolve) => {
+      const cutOff = setTimeout(resolve, DRAIN_MS);
+      this.server.tryShutdown(() => resolve(clearTimeout(cutOff)));
+    });
+    this.server.forceShutdown();
   }
 
   private readonly answer: handleUnaryCall<RateLimitRequest, RateLimitResponse> = (call, reply) => {
