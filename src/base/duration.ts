@@ -3,7 +3,7 @@ import { invalid } from './errors.js';
 /** Text such as `'500ms'`, `'1.5s'`, `'15m'`, `'1 hour'`, `'1h30m'` or `'30d'`, or a number of milliseconds. */
 export type Duration = string | number;
 
-export const DURATION_FIX = 'use a duration with its unit, such as 500ms, 1.5s, 15m, 1 hour or 30d';
+const DURATION_FIX = 'use a duration with its unit, such as 500ms, 1.5s, 15m, 1 hour or 30d';
 
 const UNITS: readonly (readonly [name: string, ms: number, spelling: RegExp])[] = [
   ['week', 604_800_000, /^(w|wks?|weeks?)$/i],
@@ -43,6 +43,13 @@ export function readDuration(field: string, value: unknown): number {
   const ms = parseDuration(value);
   if (ms === undefined) throw invalid(field, value, DURATION_FIX);
   return ms;
+}
+
+/** A duration of 1 ms or more. */
+export function readSpan(field: string, value: unknown, fix: string = DURATION_FIX): number {
+  const ms = parseDuration(value);
+  if (ms !== undefined && ms >= 1) return ms;
+  throw invalid(field, value, ms === undefined ? fix : 'use 1ms or more');
 }
 
 /** In the largest unit that divides it: `90 seconds`, `1 hour`. */

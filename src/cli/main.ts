@@ -45,6 +45,23 @@ program
   .option('--html <file>', 'write a report with plots')
   .action(async (scenario, options) => (await import('./simulate.js')).simulateCommand(scenario, options));
 
+program
+  .command('replay')
+  .description('say what a policy would have done to the traffic in access logs')
+  .argument('<policy>', 'a policy file')
+  .argument('[logs...]', 'access logs in any order, plain or gzipped; - or none for standard input')
+  .option('--compare <policy>', 'also replay this policy, and say what would change')
+  .option('--suggest [share]', 'find the lowest limits that leave this share of callers untouched (default: 99%)')
+  .option(
+    '--field <fact=field>',
+    'where JSON lines hold a fact, such as address=client.ip; may be repeated',
+    (text: string, earlier: string[] = []) => [...earlier, text],
+  )
+  .option('--top <count>', 'how many callers to name in each list', '10')
+  .option('--html <file>', 'write a report with plots')
+  .option('--json', 'print the report as JSON')
+  .action(async (policy, logs, options) => (await import('./replay.js')).replayCommand(policy, logs, options));
+
 program.parseAsync().catch((error: Error) => {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : 2;

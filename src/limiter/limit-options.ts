@@ -1,5 +1,5 @@
 import type { AlgorithmName } from '../algorithms/model.js';
-import { DURATION_FIX, type Duration, parseDuration } from '../base/duration.js';
+import { type Duration, readSpan } from '../base/duration.js';
 import { invalid, OptionError } from '../base/errors.js';
 import { isRecord, readChoice, readCount, readPositive } from '../base/options.js';
 import { suggest } from '../base/suggest.js';
@@ -122,7 +122,7 @@ export function readLimit(options: unknown, prefix = '', report: Report = throwF
   const period = algorithm === 'quota' ? read('per', readPeriod) : undefined;
   let per = period === undefined ? 0 : PERIOD_MS[period];
   if (algorithm === 'concurrent') per = read('ttl', readSpan, 30_000);
-  else if (algorithm !== undefined && algorithm !== 'quota') per = read('per', readSpan);
+  else if (algorithm !== undefined && algorithm !== 'quota') per = read('per', readPeriod);
   return {
     algorithm: algorithm ?? 'token-bucket',
     limit,
@@ -157,14 +157,11 @@ function readPeriod(field: string, value: unknown): Period {
   return period;
 }
 
-function readSpan(field: string, value: unknown): number {
-  const ms = parseDuration(value);
-  if (ms !== undefined && ms >= 1) return ms;
-  if (ms !== undefined) throw invalid(field, value, 'use 1ms or more');
-  const calendar = field.endsWith('per') && /month|year|\dM$/.test(String(value));
-  throw invalid(
+function readPeriod(field: string, value: unknown): number {
+  const calendar = /month|year|\dM$/.test(String(value));
+  return readSpan(
     field,
     value,
-    calendar ? 'months and years vary in length; use algorithm quota, or days such as 30d' : DURATION_FIX,
+    calendar ? 'months and years vary in length; use algorithm quota, or days such as 30d' : undefined,
   );
 }
