@@ -18,7 +18,7 @@ h1, p { margin: 0 0 0.3rem }
 h2 { font-size: 1.25rem; margin: 2.5rem 0 0.3rem }
 figure { margin: 1.5rem 0 }
 figcaption { display: flex; flex-wrap: wrap; gap: 0 1rem }
-figcaption b { margin-right: auto }
+figcaption strong { margin-right: auto }
 i { display: inline-block; width: 1rem; margin-right: 0.4rem; vertical-align: middle }
 svg { display: block; min-width: 640px }
 line { stroke: #8884 }

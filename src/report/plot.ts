@@ -70,7 +70,7 @@ export function plot({ title, marks, format, series, whole = false }: Plot): Mar
     const stroke = { line: '3px solid', dashed: '3px dotted', bars: '10px solid' }[shape];
     return html`<span><i style="border-top: ${stroke} ${color}"></i>${name}</span>`;
   });
-  return html`<figure><figcaption><b>${title}</b>${legend}</figcaption>
+  return html`<figure><figcaption><strong>${title}</strong>${legend}</figcaption>
 <div class="wide"><svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="${title}">${grid}${labels}${shapes}</svg></div></figure>`;
 }
 
