@@ -1,73 +1,73 @@
-import { createServer } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { readDuration } from '../base/duration.js';
+import { invalid } from '../base/errors.js';
 import { readListen } from '../base/listen.js';
+import { isLoopback } from '../policy/admin-schema.js';
 import type { GatewayConfig } from '../policy/gateway-schema.js';
 import { readPolicyFile } from '../policy/read.js';
 import { Listener } from '../server/listener.js';
+import type { Log } from '../server/log.js';
 import { serve } from '../server/serve.js';
+import { API_KEYS, SCENES, type Scene } from './demo/scenes.js';
+import { Crowd, sampleService } from './demo/traffic.js';
 import { stopRequested } from './signals.js';
 
-const POLICY = fileURLToPath(new URL('../../examples/headgate.yaml', import.meta.url));
-const REQUESTS_PER_SECOND = 25;
-const CALLERS = [
-  { label: 'free, 60/min', variable: 'HOBBY_KEY', key: 'demo-free' },
-  { label: 'pro, 600/min', variable: 'ACME_KEY', key: 'demo-pro' },
-  { label: 'enterprise, 6000/min', variable: 'GLOBEX_KEY', key: 'demo-enterprise' },
-];
+const POLICY = fileURLToPath(new URL('../../examples/demo.yaml', import.meta.url));
+const ANY_PORT = '127.0.0.1:0';
+/** The scene of each second. */
+const SCRIPT = SCENES.flatMap((scene) => Array<Scene>(scene.seconds).fill(scene));
+/** The dry run's warnings are on the dashboard, where they are easier to read. */
+const LOG: Log = { info() {}, warn() {}, error: (message) => console.error(message) };
 
-export async function demoCommand(options: { listen?: string; duration?: string }): Promise<void> {
-  const { listen: address = '127.0.0.1:0', duration } = options;
-  readListen('--listen', address);
-  const seconds = duration === undefined ? Infinity : readDuration('--duration', duration) / 1000;
-  const service = new Listener(createServer((_request, response) => response.end('{"hello":"world"}\n')));
-  try {
-    const env = Object.fromEntries(CALLERS.map(({ variable, key }) => [variable, key]));
-    const policy = await readPolicyFile(POLICY, {
-      ...env,
-      UPSTREAM: await service.listen({ host: '127.0.0.1', port: 0 }),
-    });
-    const log = {
-      info: () => {},
-      error: console.error,
-      warn: (_topic: string, message: string) => console.error(message),
-    };
-    const gateway = await serve({ ...policy, gateway: { ...(policy.gateway as GatewayConfig), listen: address } }, log);
-    console.log(`A gateway on ${gateway.url} is enforcing ${POLICY}`);
-    console.log(`Try it:  curl -i ${gateway.url}/api/hello\n`);
-    console.log(`Three callers each send ${REQUESTS_PER_SECOND} requests a second. Ctrl-C stops.\n`);
-    await sendTraffic(gateway.url, seconds).finally(gateway.close);
-  } finally {
-    await service.drain();
-  }
+interface DemoOptions {
+  listen?: string;
+  admin?: string;
+  duration?: string;
 }
 
-async function sendTraffic(url: string, seconds: number): Promise<void> {
+export async function demoCommand({ listen = ANY_PORT, admin = ANY_PORT, duration }: DemoOptions): Promise<void> {
+  readListen('--listen', listen);
+  if (!isLoopback(readListen('--admin', admin).host))
+    throw invalid('--admin', admin, "the demo's dashboard has no token; use a loopback address such as 127.0.0.1:9090");
+  const seconds = duration === undefined ? Infinity : Math.ceil(readDuration('--duration', duration) / 1000);
   let stopped = false;
   void stopRequested().then(() => {
     stopped = true;
   });
-  printRow(
-    '',
-    CALLERS.map(({ label }) => label),
-  );
-  for (let second = 1; second <= Math.ceil(seconds) && !stopped; second++) {
-    printRow(`${second}s`, await Promise.all(CALLERS.map(({ key }) => callForASecond(url, key))));
+  let second = 0;
+  const scene = (): Scene => SCRIPT[second % SCRIPT.length] as Scene;
+
+  const upstream = new Listener(sampleService(() => scene().serviceMs));
+  try {
+    const file = await readPolicyFile(POLICY, {
+      ...API_KEYS,
+      UPSTREAM: await upstream.listen(readListen('', ANY_PORT)),
+    });
+    const gateway = { ...(file.gateway as GatewayConfig), listen };
+    const service = await serve({ ...file, gateway, admin: { listen: admin } }, LOG);
+    const crowd = new Crowd(service.url);
+    introduce(service.url, service.urls.admin as string);
+    for (let shown: Scene | undefined; second < seconds && !stopped; second++) {
+      if (scene() !== shown) console.log(`\n${scene().title}`);
+      shown = scene();
+      const cells = Object.entries(await crowd.playSecond(shown)).map(([word, count]) => `${pad(count)} ${word}`);
+      console.log(`${pad(second + 1)}s ${cells.join(' ')}`);
+    }
+    await crowd.close();
+    await service.close();
+  } finally {
+    await upstream.drain();
   }
 }
 
-async function callForASecond(url: string, key: string): Promise<string> {
-  const calls = Array.from({ length: REQUESTS_PER_SECOND }, async (_, index) => {
-    await sleep(((index + 1) * 1000) / REQUESTS_PER_SECOND);
-    const response = await fetch(`${url}/api/hello`, { headers: { 'X-API-Key': key } });
-    await response.arrayBuffer();
-    return response.ok;
-  });
-  const passed = (await Promise.all(calls)).filter(Boolean).length;
-  return `${String(passed).padStart(2)} pass, ${String(REQUESTS_PER_SECOND - passed).padStart(2)} refused`;
+function introduce(gateway: string, admin: string): void {
+  console.log(`A gateway on ${gateway} is enforcing ${POLICY}\n`);
+  console.log(`  Dashboard:  ${admin}`);
+  console.log(`  Try it:     curl -i ${gateway}/api/hello`);
+  console.log(`              headgate inspect api hobby --admin ${admin}\n`);
+  console.log('Ctrl-C stops.');
 }
 
-function printRow(first: string, cells: readonly string[]): void {
-  console.log(`${first.padStart(5)}   ${cells.map((cell) => cell.padEnd(24)).join('')}`.trimEnd());
+function pad(count: number): string {
+  return String(count).padStart(4);
 }

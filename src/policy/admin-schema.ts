@@ -1,7 +1,39 @@
 import type { z } from 'zod';
-import { mapping } from '../rules/schema/fields.js';
+import { OptionError } from '../base/errors.js';
+import { readListen } from '../base/listen.js';
+import { parseAddress, rangeTest } from '../rules/address.js';
+import { crossChecked, discreetFix, mapping, readBy, secret } from '../rules/schema/fields.js';
 import { listenAddress } from './listen-schema.js';
 
-export const admin = mapping({ listen: listenAddress.default('127.0.0.1:9090') });
+const TOKEN_FIX = 'use 16 or more ASCII characters with no spaces, as from openssl rand -hex 24';
+
+/** Whether only this machine can be meant. Any name but `localhost` might lead elsewhere. */
+export function isLoopback(host: string): boolean {
+  const address = parseAddress(host, 128);
+  return address === undefined ? host.toLowerCase() === 'localhost' : rangeTest(['loopback'])(address);
+}
+
+/** Its error does not repeat the token. */
+export function readToken(field: string, token: unknown): string {
+  if (typeof token === 'string' && /^[!-~]{16,}$/.test(token)) return token;
+  throw new OptionError(`${field} will not do: ${TOKEN_FIX}`);
+}
+
+export const admin = crossChecked(
+  mapping(
+    {
+      listen: listenAddress.default('127.0.0.1:9090'),
+      token: readBy(secret, readToken)
+        .optional()
+        .describe('What requests must send as Authorization: Bearer. Required off loopback.'),
+    },
+    discreetFix,
+  ),
+  ({ listen, token }, complain) => {
+    const address = listenAddress.safeParse(listen).data;
+    if (token !== undefined || address === undefined || isLoopback(readListen('', address).host)) return;
+    complain(['token'], new OptionError(` is missing, and ${address} is open to other machines: ${TOKEN_FIX}`));
+  },
+);
 
 export type AdminConfig = z.output<typeof admin>;

@@ -1,22 +1,51 @@
 import { createServer } from 'node:http';
+import { type Access, byToken, ON_LOOPBACK } from '../../admin/access.js';
+import { Handler } from '../../admin/handler.js';
+import { Monitor } from '../../admin/monitor.js';
+import { systemClock } from '../../base/clock.js';
 import { readListen } from '../../base/listen.js';
 import type { Fleet } from '../fleet.js';
 import type { Edition, Front, Surroundings } from '../front.js';
 import { Listener } from '../listener.js';
+import { Served } from './served.js';
+
+const DONE = { inspect: 'looked up', reset: 'reset', ban: 'banned', unban: 'unbanned' };
 
 /** Runs once, in the primary process. It opens before the other fronts, and closes after them. */
-export function openAdmin({ policy }: Edition, _surroundings: Surroundings, fleet: Fleet): Front {
+export function openAdmin(first: Edition, { log, clock = systemClock }: Surroundings, fleet: Fleet): Front {
+  const served = new Served(first, fleet);
+  const monitor = new Monitor(served, clock);
+  const handler = new Handler(monitor, {
+    access: () => accessOf(served.edition),
+    base: '',
+    onChange: (action, { counters }) =>
+      log.info(`A caller was ${DONE[action]}`, {
+        rules: [...new Set(counters.map(({ rule }) => rule))],
+        keys: [...new Set(counters.map(({ key }) => key))],
+      }),
+    onError: (error) => log.warn('admin', 'An admin request failed', { err: error }),
+  });
   const listener = new Listener(
-    createServer(({ url }, response) => {
-      if (url === '/healthz') response.end('ok\n');
-      else if (url === '/readyz')
-        response.writeHead(fleet.ready ? 200 : 503).end(fleet.ready ? 'ready\n' : 'not ready\n');
-      else response.writeHead(404).end();
+    createServer((request, response) => {
+      // Whoever can connect may ask these: they tell nothing of callers, and probes have no token.
+      const path = request.url?.split('?', 1)[0];
+      if (path === '/healthz') response.end('ok\n');
+      else if (path !== '/readyz') void handler.handle(request, response);
+      else response.writeHead(fleet.ready ? 200 : 503).end(fleet.ready ? 'ready\n' : 'not ready\n');
     }),
   );
   return {
-    listen: async () => ({ admin: await listener.listen(readListen('admin.listen', policy.admin?.listen)) }),
-    prepare: () => () => {},
-    close: () => listener.drain(),
+    listen: async () => ({ admin: await listener.listen(readListen('admin.listen', first.policy.admin?.listen)) }),
+    prepare: (edition) => () => {
+      served.edition = edition;
+    },
+    close() {
+      monitor.close();
+      return listener.drain();
+    },
   };
+}
+
+function accessOf({ policy }: Edition): Access {
+  return policy.admin?.token === undefined ? ON_LOOPBACK : byToken(policy.admin.token);
 }

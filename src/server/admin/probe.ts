@@ -1,27 +1,45 @@
+import { Recorder, type Sample } from '../../admin/recorder.js';
+import { DEFAULT_NAME } from '../../limiter/limit-set.js';
+import { stopAll } from '../../metrics/collector.js';
+import { watchRules, watchStore } from '../../metrics/watchers.js';
+import type { PolicyFile } from '../../policy/schema.js';
+import { kindOf } from '../../policy/store-schema.js';
 import type { Edition, Surroundings } from '../front.js';
 
-/** Plain data, which can be sent to another process. */
-export interface Sample {
-  readonly queued: number;
-}
+export type { Sample };
 
 /** Watches one process that takes traffic, if the policy has an admin section. */
 export interface Probe {
-  /** A reload has put this edition in force. */
+  /** This edition is in force, or has more gates than before. */
   follow(edition: Edition): void;
+  /** It tells of each caller's requests once, so only the admin listener may ask. */
   sample(): Promise<Sample>;
   close(): void;
 }
 
-export function openProbe(first: Edition, _surroundings: Surroundings): Probe {
-  let { rules } = first;
+/** The label of a policy's one store. */
+export function storeName({ store }: PolicyFile): string {
+  return kindOf(store).toLowerCase();
+}
+
+export function openProbe({ policy, rules }: Edition, { store }: Surroundings): Probe {
+  const recorder = new Recorder();
+  const { collector } = recorder;
+  const stopLasting = stopAll([
+    watchStore(collector, storeName(policy), store),
+    recorder.rankCallersOfRules(DEFAULT_NAME, rules),
+  ]);
+  let stopEdition = watchRules(collector, DEFAULT_NAME, rules);
   return {
     follow(edition) {
-      rules = edition.rules;
+      const stopPrevious = stopEdition;
+      stopEdition = watchRules(collector, DEFAULT_NAME, edition.rules);
+      stopPrevious();
     },
-    sample: async () => ({
-      queued: [...rules.gates.byName.values()].reduce((sum, gate) => sum + gate.stats().queued, 0),
-    }),
-    close() {},
+    sample: async () => recorder.sample(),
+    close() {
+      stopEdition();
+      stopLasting();
+    },
   };
 }

@@ -1,0 +1,46 @@
+import type { JSX } from 'preact';
+import type { Overview } from '../src/admin/api.js';
+import { printable } from '../src/report/printable.js';
+import { counted, moment } from './format.js';
+import type { Failure } from './server.js';
+
+/** Whose figures these are, and from when. */
+export function coverageOf({ coverage: { host, processes, reporting, since }, times }: Overview): string {
+  const all = counted(processes, 'process');
+  const who = reporting === processes || times.length === 0 ? all : `${reporting} of ${all}`;
+  return `${who} on ${host}, since ${moment(since)}. Other instances are not included.`;
+}
+
+/** What is wrong at this moment. */
+export function Notices({ overview, failure }: { overview?: Overview; failure?: Failure }): JSX.Element {
+  const { reloadError, stores = [], coverage, times = [] } = overview ?? {};
+  const silent = coverage === undefined || times.length === 0 ? 0 : coverage.processes - coverage.reporting;
+  return (
+    <div class="notices" role="alert">
+      {failure && (
+        <div>
+          <b>{failure.message}</b> {overview && 'These are the last figures that came.'}
+        </div>
+      )}
+      {stores
+        .filter(({ degraded }) => degraded)
+        .map(({ name }) => (
+          <div key={name}>
+            <b>The shared store ({printable(name)}) is away.</b> Until it is back, limits are not shared between
+            instances.
+          </div>
+        ))}
+      {silent > 0 && (
+        <div>
+          <b>No answer from {counted(silent, 'worker')}.</b> The latest figures may be too low.
+        </div>
+      )}
+      {reloadError && (
+        <div>
+          <b>The reload at {moment(reloadError.at)} was refused.</b> The old policy is still in force.
+          <pre>{reloadError.message}</pre>
+        </div>
+      )}
+    </div>
+  );
+}

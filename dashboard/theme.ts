@@ -1,0 +1,23 @@
+import { useEffect, useState } from 'preact/hooks';
+
+export type Theme = 'light' | 'dark';
+
+const CHOICE = 'headgate.theme';
+const prefersDark = matchMedia('(prefers-color-scheme: dark)');
+
+/** The system's theme, until the returned function is used to choose the other. */
+export function useTheme(): [theme: Theme, toggle: () => void] {
+  const [system, setSystem] = useState<Theme>(prefersDark.matches ? 'dark' : 'light');
+  const [chosen, setChosen] = useState(localStorage.getItem(CHOICE) as Theme | null);
+  useEffect(() => prefersDark.addEventListener('change', ({ matches }) => setSystem(matches ? 'dark' : 'light')), []);
+  const theme = chosen ?? system;
+  // Before the plots draw, since they read their colours from the page.
+  document.documentElement.dataset.theme = theme;
+  const toggle = (): void => {
+    const other = theme === 'dark' ? 'light' : 'dark';
+    if (other === system) localStorage.removeItem(CHOICE);
+    else localStorage.setItem(CHOICE, other);
+    setChosen(other === system ? null : other);
+  };
+  return [theme, toggle];
+}

@@ -1,0 +1,111 @@
+import type { JSX } from 'preact';
+import type { Flow, Outcome, Overview, RuleFlow, StoreView } from '../src/admin/api.js';
+import { figure } from '../src/admin/words.js';
+import { printable } from '../src/report/printable.js';
+import { Chart, type Trace } from './chart.js';
+import { counted, share } from './format.js';
+
+const LABELS: Record<Outcome, string> = {
+  allowed: 'Allowed',
+  refused: 'Refused',
+  shed: 'Shed',
+  'would-refuse': 'Would refuse',
+};
+const ENFORCED: readonly Outcome[] = ['allowed', 'refused', 'shed'];
+const DRY_RUN: readonly Outcome[] = ['allowed', 'would-refuse', 'shed'];
+const MEANINGS: Partial<Record<Outcome, string>> = { refused: 'over a limit', shed: 'by a gate' };
+
+/** A rule that has changed from dry run to enforced, or back, shows both. */
+function tracesOf(flow: Flow, usual: readonly Outcome[]): Trace[] {
+  return (['allowed', 'would-refuse', 'refused', 'shed'] as const)
+    .filter((outcome) => usual.includes(outcome) || flow[outcome].total > 0)
+    .map((outcome) => ({ label: LABELS[outcome], tone: outcome, values: flow[outcome].perSecond }));
+}
+
+function totalOf(flow: Flow): number {
+  return Object.values(flow).reduce((sum, { total }) => sum + total, 0);
+}
+
+export function Traffic({ overview }: { overview: Overview }): JSX.Element {
+  const { requests, stores } = overview;
+  return (
+    <section class="card" aria-label="All requests">
+      <dl class="tiles">
+        {ENFORCED.map((outcome) => (
+          <div key={outcome}>
+            <dt class={`swatch ${outcome}`}>{LABELS[outcome]}</dt>
+            <dd class="large">{figure(requests[outcome].total)}</dd>
+            <dd>
+              {share(requests[outcome].total, totalOf(requests))} {MEANINGS[outcome] ?? 'of requests'}
+            </dd>
+          </div>
+        ))}
+        {stores.map((store) => (
+          <StoreTile key={store.name} store={store} />
+        ))}
+      </dl>
+      <Chart
+        overview={overview}
+        title="Requests a second"
+        traces={tracesOf(requests, ENFORCED)}
+        stacked
+        unit="/s"
+        height={180}
+      />
+    </section>
+  );
+}
+
+function StoreTile({ store: { name, shared, degraded, outages, keys } }: { store: StoreView }): JSX.Element {
+  return (
+    <div>
+      <dt>Store: {printable(name)}</dt>
+      <dd class={`large ${degraded ? 'bad' : 'good'}`}>{degraded ? 'Away' : 'Healthy'}</dd>
+      <dd>{shared ? `shared, ${counted(outages, 'outage')}` : `in memory, ${counted(keys ?? 0, 'key')}`}</dd>
+    </div>
+  );
+}
+
+export function Rules({ overview }: { overview: Overview }): JSX.Element {
+  const { rules, ruleNames } = overview;
+  return (
+    <section aria-labelledby="rules">
+      <h2 id="rules">
+        Rules
+        {ruleNames.length > rules.length && (
+          <small>
+            the busiest {rules.length} of {figure(ruleNames.length)}
+          </small>
+        )}
+      </h2>
+      {rules.length === 0 && <p class="card empty">No rule has a limit.</p>}
+      <div class="rules">
+        {rules.map((rule) => (
+          <Rule key={rule.name} rule={rule} overview={overview} />
+        ))}
+      </div>
+    </section>
+  );
+}
+
+function Rule({ rule: { name, dryRun, flow }, overview }: { rule: RuleFlow; overview: Overview }): JSX.Element {
+  const total = totalOf(flow);
+  const refused = share(flow[dryRun ? 'would-refuse' : 'refused'].total, total);
+  return (
+    <article class="card" aria-label={`Rule ${name}`}>
+      <header>
+        <h3>{printable(name)}</h3>
+        {dryRun && <span class="badge would-refuse">dry run</span>}
+        <p>{total === 0 ? 'no requests' : `${dryRun ? 'would refuse' : 'refused'} ${refused} of ${figure(total)}`}</p>
+      </header>
+      <Chart
+        overview={overview}
+        title={`Requests a second on ${name}`}
+        traces={tracesOf(flow, dryRun ? DRY_RUN : ENFORCED)}
+        stacked
+        unit="/s"
+        height={104}
+      />
+    </article>
+  );
+}

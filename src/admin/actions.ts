@@ -1,0 +1,57 @@
+import { readDuration } from '../base/duration.js';
+import { invalid, OptionError } from '../base/errors.js';
+import { checkFields } from '../base/options.js';
+import { suggest } from '../base/suggest.js';
+import type { Action, CallerRequest, CallerView } from './api.js';
+import type { Account, Finding, Ledger } from './subject.js';
+
+const MAX_KEY_LENGTH = 4096;
+
+/** Does it, and tells how the caller then stands. No error repeats the key, which may be a credential. */
+export async function act(action: Action, body: unknown, ledgers: readonly Ledger[]): Promise<CallerView> {
+  checkFields('the body', body, action === 'ban' ? ['rule', 'key', 'duration'] : ['rule', 'key']);
+  const { rule, key: typed, duration } = body as CallerRequest;
+  const key = readKey(typed);
+  const banMs = action === 'ban' ? readBan(key, duration) : 0;
+  const accounts = findAccounts(ledgers, rule, key);
+  if (action !== 'inspect') {
+    await Promise.all(accounts.map((account) => (action === 'reset' ? account.reset() : account.ban(banMs))));
+  }
+  const findings = (await Promise.all(accounts.map((account) => account.inspect()))).flat();
+  const telling = findings.some((finding) => isTelling(finding) && finding.key !== 'global');
+  return {
+    counters: (telling ? findings.filter(isTelling) : findings).map(({ guessed: _guessed, ...counter }) => counter),
+  };
+}
+
+function isTelling({ guessed, used, bannedMs }: Finding): boolean {
+  return !guessed || used > 0 || bannedMs > 0;
+}
+
+function readKey(key: unknown): string {
+  if (typeof key === 'string' && key.trim() !== '' && key.length <= MAX_KEY_LENGTH) return key.trim();
+  throw new OptionError(`key must be text of 1 to ${MAX_KEY_LENGTH} characters, such as an address or a caller's name`);
+}
+
+function readBan(key: string, duration: unknown): number {
+  if (key === 'global') throw new OptionError("key is global: a ban would shut everyone out; ban a caller's own key");
+  const ms = typeof duration === 'number' ? 0 : readDuration('duration', duration);
+  if (ms === 0) throw invalid('duration', duration, 'use a time with its unit, such as 15m; unban lifts a ban');
+  return ms;
+}
+
+function findAccounts(ledgers: readonly Ledger[], rule: unknown, key: string): Account[] {
+  const asked = rule === undefined ? ledgers : ledgers.filter(({ name }) => name === rule);
+  const [first] = asked;
+  if (first === undefined) {
+    const names = ledgers.map(({ name }) => name);
+    throw invalid('rule', rule, names.length === 0 ? 'no rule has a limit' : suggest(rule, names));
+  }
+  const accounts = asked.flatMap((ledger) => ledger.find(key, rule !== undefined) ?? []);
+  if (accounts.length > 0) return accounts;
+  throw new OptionError(
+    rule === undefined
+      ? "key is no address, known caller or key as the dashboard shows it: name the rule, or write a claim's value as jwt:VALUE"
+      : `key is not one that ${first.name} counts by: give ${first.keyAdvice}`,
+  );
+}

@@ -1,0 +1,64 @@
+import { OptionError } from '../base/errors.js';
+import type { Limiter } from '../limiter/api.js';
+import { type Stop, stopAll } from '../metrics/collector.js';
+import type { Reading } from '../metrics/readings.js';
+import { eachRuleSet, type Sources, watchSources } from '../metrics/sources.js';
+import type { Hit } from './heavy-hitters.js';
+import { LimiterLedger } from './limiter-ledger.js';
+import { eachRanking, Recorder, type Sample } from './recorder.js';
+import { ledgersOf, type RuleLedger } from './rule-ledger.js';
+import type { Ledger, Subject } from './subject.js';
+
+/** The parts of a user's app, in this process. */
+export class App implements Subject {
+  readonly size = 1;
+  readonly loadedAt: number;
+  readonly reloadError = undefined;
+  readonly close: Stop;
+  private readonly recorder = new Recorder();
+  private readonly rules: RuleLedger[] = [];
+  private readonly limiters: ReadonlyMap<string, LimiterLedger>;
+
+  constructor(sources: Sources, showsKeys: boolean, now: number) {
+    const { recorder } = this;
+    const stopCounting = watchSources(recorder.collector, sources);
+    const limiters = Object.entries(sources.limiters ?? {});
+    this.loadedAt = now;
+    this.limiters = new Map(limiters.map(([name, one]) => [name, new LimiterLedger(name, one as Limiter, showsKeys)]));
+    this.close = stopAll([
+      stopCounting,
+      ...limiters.map(([name, limiter]) => recorder.rankCallersOfLimiter(name, limiter)),
+      ...Object.entries(sources.middleware ?? {}).map(([name, middleware]) =>
+        eachRuleSet(name, middleware, (rules) => {
+          this.rules.push(...ledgersOf(name, rules));
+          return recorder.rankCallersOfRules(name, rules);
+        }),
+      ),
+    ]);
+    const twin = this.rules.find(({ name }) => this.limiters.has(name));
+    if (twin === undefined) return;
+    this.close();
+    throw new OptionError(`limiters.${twin.name} has the name of a rule: rename it, so that each can be looked up`);
+  }
+
+  async samples(): Promise<Map<number, Sample>> {
+    const { readings, callers } = this.recorder.sample();
+    // Here, and not at each decision, since few keys come this far.
+    const show = ([rule, key, count]: Hit): Hit => [rule, this.limiters.get(rule)?.show(key) ?? key, count];
+    const shown = eachRanking((ranking) => ({ ...callers[ranking], hits: callers[ranking].hits.map(show) }));
+    return new Map([[0, { readings, callers: shown }]]);
+  }
+
+  readings(): Reading[] {
+    return [];
+  }
+
+  ledgers(): Ledger[] {
+    return [...this.rules, ...this.limiters.values()];
+  }
+
+  describe(): string {
+    const limiters = [...this.limiters.keys()].map((name) => `Limiter ${name}`);
+    return [...this.rules.map((rule) => rule.describe().join('\n')), ...limiters].join('\n\n');
+  }
+}

@@ -1,0 +1,63 @@
+import type { Limiter } from '../limiter/api.js';
+import { nameIn } from '../metrics/watchers.js';
+import { hashedKey } from '../rules/keys.js';
+import type { Account, Finding, Ledger } from './subject.js';
+
+const MAX_REMEMBERED = 10_000;
+
+/** A limiter's keys are whatever its user passed, so they may be credentials, and are shown as hashes unless asked. */
+export class LimiterLedger implements Ledger {
+  readonly name: string;
+  readonly kind = 'limiter';
+  readonly dryRun = false;
+  readonly keyAdvice = 'the key itself, since that hash has not been seen of late';
+  private readonly limiter: Limiter;
+  private readonly showsKeys: boolean;
+  /** By hash, the least lately shown first. */
+  private readonly remembered = new Map<string, string>();
+
+  constructor(name: string, limiter: Limiter, showsKeys: boolean) {
+    this.name = name;
+    this.limiter = limiter;
+    this.showsKeys = showsKeys;
+  }
+
+  /** The key as it may be shown, and looked up again. */
+  show(key: string): string {
+    if (this.showsKeys) return key;
+    const hashed = hashedKey('key', key) ?? '';
+    this.remembered.delete(hashed);
+    this.remembered.set(hashed, key);
+    if (this.remembered.size > MAX_REMEMBERED) this.remembered.delete(this.remembered.keys().next().value as string);
+    return hashed;
+  }
+
+  find(typed: string): Account | undefined {
+    const isHash = !this.showsKeys && /^key#[\w-]{22}$/.test(typed);
+    const key = isHash ? this.remembered.get(typed) : typed;
+    if (key === undefined) return undefined;
+    return {
+      inspect: () => this.read(key, !isHash),
+      reset: () => this.limiter.reset(key),
+      ban: (ms) => this.limiter.block(key, ms),
+    };
+  }
+
+  private async read(key: string, guessed: boolean): Promise<Finding[]> {
+    const [usage, decision] = await Promise.all([this.limiter.usage(key), this.limiter.peek(key, { cost: 0 })]);
+    return Object.entries(usage).map(([limit, { used, remaining, resetMs }]) => ({
+      rule: this.name,
+      limit: nameIn(this.name, limit),
+      key: this.show(key),
+      tier: null,
+      terms: null,
+      used,
+      remaining,
+      resetMs,
+      bannedMs: decision.reason === 'banned' ? decision.retryAfterMs : 0,
+      dryRun: false,
+      degraded: decision.degraded,
+      guessed,
+    }));
+  }
+}

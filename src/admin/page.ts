@@ -1,0 +1,36 @@
+import { createHash } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+
+const FILE = new URL('../../dist/admin/dashboard.html', import.meta.url);
+
+interface Page {
+  readonly html: string;
+  /** Lets the page run its own script and style and ask its own origin, and nothing else. */
+  readonly contentSecurityPolicy: string;
+}
+
+let page: Page | undefined;
+
+/** The dashboard is one file, so that it works under any path and needs nothing from elsewhere. */
+export async function loadPage(): Promise<Page> {
+  page ??= pageOf(await readFile(FILE, 'utf8'));
+  return page;
+}
+
+function pageOf(html: string): Page {
+  const hashOf = (tag: string): string => {
+    const content = html.slice(html.indexOf(`<${tag}>`) + tag.length + 2, html.lastIndexOf(`</${tag}>`));
+    return `'sha256-${createHash('sha256').update(content).digest('base64')}'`;
+  };
+  const directives = [
+    "default-src 'none'",
+    `script-src ${hashOf('script')}`,
+    `style-src ${hashOf('style')}`,
+    "connect-src 'self'",
+    'img-src data:',
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+  ];
+  return { html, contentSecurityPolicy: directives.join('; ') };
+}

@@ -1,0 +1,39 @@
+// How the dashboard and the command put things. It runs in a browser too.
+import type { Counter } from './api.js';
+
+const SPANS = [
+  ['d', 86_400],
+  ['h', 3600],
+  ['min', 60],
+  ['s', 1],
+] as const;
+
+/** Whole from 10 up, and finer below. */
+export function figure(value: number): string {
+  return value.toLocaleString('en', value >= 10 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 2 });
+}
+
+/** Its two largest units, from the next whole second: `1 h 30 min`. */
+export function span(ms: number): string {
+  let left = Math.ceil(ms / 1000);
+  const amounts = SPANS.map(([unit, size]) => {
+    const count = Math.floor(left / size);
+    left %= size;
+    return count === 0 ? '' : `${count} ${unit}`;
+  });
+  const largest = amounts.findIndex((amount) => amount !== '');
+  return largest < 0 ? '0 s' : `${amounts[largest]} ${amounts[largest + 1] ?? ''}`.trim();
+}
+
+export function usageOf({ used, remaining }: Counter): string {
+  return `${figure(used)} used${remaining === null ? '' : `, ${figure(remaining)} left`}`;
+}
+
+/** What else there is to know of a counter. */
+export function notesOn({ bannedMs, resetMs, dryRun, degraded }: Counter): string[] {
+  return [
+    bannedMs > 0 ? `banned for ${span(bannedMs)}` : resetMs ? `whole again in ${span(resetMs)}` : '',
+    dryRun ? 'dry run' : '',
+    degraded ? "the shared store is away, so this is one process's view" : '',
+  ].filter((note) => note !== '');
+}

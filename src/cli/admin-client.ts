@@ -1,0 +1,68 @@
+import { text } from 'node:stream/consumers';
+import { request } from 'undici';
+import type { Action, CallerView, Counter } from '../admin/api.js';
+import { notesOn, usageOf } from '../admin/words.js';
+import { OptionError } from '../base/errors.js';
+import { readToken } from '../policy/admin-schema.js';
+import { printable, printableJson } from '../report/printable.js';
+import { textTable } from '../report/table.js';
+
+const DEFAULT_ADMIN = '127.0.0.1:9090';
+const DEADLINE_MS = 10_000;
+
+export interface AdminOptions {
+  admin?: string;
+  json?: boolean;
+}
+
+/** The rule `*` is every rule, and the key `-` is read from standard input, which keeps it out of the shell's history. */
+export async function askAdmin(action: Action, rule: string, key: string, options: AdminOptions): Promise<CallerView> {
+  const { HEADGATE_ADMIN_URL: fromEnvironment, HEADGATE_ADMIN_TOKEN: token } = process.env;
+  const base = readAdmin(
+    options.admin === undefined ? 'HEADGATE_ADMIN_URL' : '--admin',
+    options.admin ?? fromEnvironment,
+  );
+  const authorization = token ? `Bearer ${readToken('HEADGATE_ADMIN_TOKEN', token.trim())}` : undefined;
+  const { statusCode, body } = await request(`${base}/api/${action}`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json', authorization },
+    body: JSON.stringify({ rule: rule === '*' ? undefined : rule, key: key === '-' ? await text(process.stdin) : key }),
+    signal: AbortSignal.timeout(DEADLINE_MS),
+  }).catch((error: NodeJS.ErrnoException) => {
+    const cause = typeof error.code === 'string' ? error.code : error.message;
+    throw new Error(`${base} does not answer (${cause}): check that the policy has an admin section, or give --admin`);
+  });
+  const answer = (await body.json().catch(() => null)) as (Partial<CallerView> & { message?: unknown }) | null;
+  if (statusCode === 200 && Array.isArray(answer?.counters)) return answer as CallerView;
+  if (statusCode === 401) throw new Error(`${base} wants ${token ? 'another' : 'a'} token: set HEADGATE_ADMIN_TOKEN`);
+  if (typeof answer?.message !== 'string' || statusCode === 404)
+    throw new Error(`${base} is not Headgate's admin API: it answered ${statusCode}`);
+  throw new (statusCode === 400 ? OptionError : Error)(printable(answer.message));
+}
+
+/** A URL, with a path if it is mounted in an app, or HOST:PORT as a policy has it. The error may not repeat a password. */
+function readAdmin(field: string, given: string | undefined): string {
+  const address = given || DEFAULT_ADMIN;
+  const written = address.includes('://') ? address : `http://${address.replace(/^:?(?=\d+$)/, '127.0.0.1:')}`;
+  const url = URL.canParse(written) ? new URL(written) : undefined;
+  if (url === undefined || !/^https?:$/.test(url.protocol) || url.username !== '' || url.password !== '')
+    throw new OptionError(`${field} will not do: use a URL with no password, such as http://${DEFAULT_ADMIN}`);
+  return url.origin + url.pathname.replace(/\/$/, '');
+}
+
+export function printCounters(view: CallerView, { json }: AdminOptions): void {
+  const headings = ['rule', 'limit', 'key', 'terms', 'usage'];
+  const table = { headings, wordColumns: [...headings.keys()], rows: view.counters.map(rowOf) };
+  console.log(json ? printableJson(view) : textTable(table).join('\n'));
+}
+
+function rowOf(counter: Counter): string[] {
+  const { rule, limit, key, tier, terms } = counter;
+  return [
+    rule,
+    limit,
+    key,
+    [tier, terms].filter(Boolean).join(': '),
+    [usageOf(counter), ...notesOn(counter)].join('; '),
+  ];
+}

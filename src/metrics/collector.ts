@@ -1,0 +1,47 @@
+import type { MetricName } from './definitions.js';
+import { Family } from './family.js';
+import { mergeReadings, type Reading } from './readings.js';
+
+export type Stop = () => void;
+
+export function stopAll(stops: readonly Stop[]): Stop {
+  return () => {
+    for (const stop of stops) stop();
+  };
+}
+
+/** The figures of one process. Events only add to plain numbers; all else waits until someone reads. */
+export class Collector {
+  private readonly families = new Map<MetricName, Family>();
+  private readonly polls = new Set<() => Reading[]>();
+  private readonly watched = new Map<object, { readonly claims: Set<object>; readonly stop: Stop }>();
+
+  family(metric: MetricName): Family {
+    if (!this.families.has(metric)) this.families.set(metric, new Family(metric));
+    return this.families.get(metric) as Family;
+  }
+
+  /** Has `read` called whenever the figures are. */
+  poll(read: () => Reading[]): Stop {
+    this.polls.add(read);
+    return () => void this.polls.delete(read);
+  }
+
+  /** Starts on `source` unless that has been done, and stops when all who asked have. So nothing counts twice. */
+  once(source: object, start: () => readonly Stop[]): Stop {
+    const entry = this.watched.get(source) ?? { claims: new Set(), stop: stopAll(start()) };
+    const claim = {};
+    entry.claims.add(claim);
+    this.watched.set(source, entry);
+    return () => {
+      if (!entry.claims.delete(claim) || entry.claims.size > 0) return;
+      this.watched.delete(source);
+      entry.stop();
+    };
+  }
+
+  read(): Reading[] {
+    const counted = [...this.families.values()].flatMap((family) => family.read());
+    return mergeReadings([...counted, ...[...this.polls].flatMap((read) => read())]);
+  }
+}

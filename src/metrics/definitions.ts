@@ -1,0 +1,98 @@
+/** One metric, for every exporter. Its name follows OpenTelemetry's conventions, and Prometheus's is derived from it. */
+export interface Definition {
+  /** A `level` is an amount that adds up over processes, and a `gauge` is a figure that does not. */
+  readonly kind: 'counter' | 'level' | 'gauge' | 'histogram';
+  /** `s`, or what is counted, in braces. */
+  readonly unit: string;
+  readonly labels: readonly string[];
+  readonly help: string;
+  /** How the values of several processes become one. Default: their sum. */
+  readonly merge?: 'max' | 'mean';
+}
+
+/** The upper bounds of every histogram's buckets, in seconds. */
+export const BOUNDS: readonly number[] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
+
+const counter = (thing: string, labels: string[], help: string): Definition => ({
+  kind: 'counter',
+  unit: `{${thing}}`,
+  labels,
+  help,
+});
+const level = (thing: string, labels: string[], help: string): Definition => ({
+  kind: 'level',
+  unit: `{${thing}}`,
+  labels,
+  help,
+});
+const gauge = (unit: string, merge: 'max' | 'mean', labels: string[], help: string): Definition => ({
+  kind: 'gauge',
+  unit,
+  merge,
+  labels,
+  help,
+});
+const histogram = (labels: string[], help: string): Definition => ({ kind: 'histogram', unit: 's', labels, help });
+
+export const METRICS = {
+  requests: counter('request', ['middleware', 'outcome'], 'Requests that were allowed, refused or shed.'),
+  'rule.decisions': counter('decision', ['rule', 'outcome'], 'What became of the requests that a rule counted.'),
+  'rule.refusals': counter('decision', ['rule', 'reason'], 'Why a rule refused.'),
+  'rule.degraded_decisions': counter('decision', ['rule'], 'Decisions of a rule made without the shared store.'),
+
+  'limiter.decisions': counter('decision', ['limiter', 'outcome'], 'Calls that a limiter allowed or refused.'),
+  'limiter.refusals': counter('decision', ['limiter', 'limit', 'reason'], 'Which limit refused, and why.'),
+  'limiter.degraded_decisions': counter('decision', ['limiter'], 'Decisions made without the shared store.'),
+
+  // Processes share one store, and meet the same outage.
+  'store.degraded': gauge('{store}', 'max', ['store'], '1 while decisions are made without the shared store.'),
+  'store.outages': { ...counter('outage', ['store'], 'Times that the shared store went away.'), merge: 'max' },
+  'store.keys': gauge('{key}', 'max', ['store'], 'Counters and bans in a memory store.'),
+
+  'gate.concurrency': level('slot', ['gate'], 'The limit on work in flight.'),
+  'gate.in_flight': level('slot', ['gate'], 'The cost of the calls that hold a slot.'),
+  'gate.queued': level('call', ['gate'], 'Calls that wait for a slot.'),
+  'gate.admissions': counter('call', ['gate', 'priority'], 'Calls that got a slot.'),
+  'gate.refusals': counter('call', ['gate', 'priority', 'reason'], 'Calls that a gate turned away.'),
+  'gate.wait.duration': histogram(['gate'], 'How long admitted calls waited.'),
+  'gate.service_time': gauge('s', 'mean', ['gate'], 'The recent mean time for which a slot is held.'),
+  'gate.loop_delay': gauge('s', 'max', ['gate'], 'How late the event loop last was, if the gate watches it.'),
+
+  'client.attempts': counter('attempt', ['client', 'outcome'], 'Attempts that were sent, by how they ended.'),
+  'client.retries': counter('retry', ['client'], 'Retries that were planned.'),
+  'client.rejections': counter('call', ['client', 'reason'], 'Calls refused without being sent.'),
+  'client.pauses': counter('pause', ['client'], 'Times that a server told the client to stay away.'),
+  'client.breaker.transitions': counter('transition', ['client', 'state'], 'Times that a breaker entered a state.'),
+
+  'consumer.messages': counter('message', ['consumer', 'outcome'], 'Messages that the consumer is done with.'),
+  'consumer.setbacks': counter('attempt', ['consumer', 'reason'], 'Tries that failed, or were put off by a refusal.'),
+  'consumer.broker_errors': counter('error', ['consumer'], 'Calls to the broker that failed.'),
+  'consumer.concurrency': level('handler', ['consumer'], 'The most handlers that may run.'),
+  'consumer.in_flight': level('handler', ['consumer'], 'Handlers that are running.'),
+  'consumer.held': level('message', ['consumer'], 'Messages received and not yet done.'),
+  'consumer.state': level('consumer', ['consumer', 'state'], '1 for the state that it is in.'),
+  'consumer.process.duration': histogram(['consumer'], 'How long handlers took to succeed.'),
+
+  // Every process that watches a queue sees the same one.
+  'queue.readable': gauge('{queue}', 'max', ['queue'], '1 while its lag can be read.'),
+  'queue.lag': gauge('{message}', 'max', ['queue'], 'Messages that wait.'),
+  'queue.drain_time': gauge('s', 'max', ['queue'], 'Until there is no lag; absent while lag is not falling.'),
+  'queue.consumers_needed': gauge('{consumer}', 'max', ['queue'], 'How many consumers there should be.'),
+
+  'throttle.decisions': counter('call', ['throttle', 'outcome'], 'Sends that were allowed or refused.'),
+  'throttle.waiting': level('call', ['throttle'], 'Sends that wait for room.'),
+  'throttle.state': level('throttle', ['throttle', 'state'], '1 for the state that it is in.'),
+
+  'workers.expected': level('process', [], 'Processes that should be taking traffic.'),
+  'workers.reporting': level('process', [], 'Processes that answered this scrape.'),
+  'policy.load.timestamp': gauge('s', 'max', [], 'When the policy in force was loaded, since the epoch.'),
+  'policy.reload.failed': gauge('{reload}', 'max', [], '1 if the last reload was refused.'),
+} satisfies Record<string, Definition>;
+
+export type MetricName = keyof typeof METRICS;
+
+export const DEFINITIONS = Object.entries(METRICS) as [MetricName, Definition][];
+
+export function namedLabels({ labels }: Definition, values: readonly string[]): Record<string, string> {
+  return Object.fromEntries(labels.map((label, index) => [label, values[index] as string]));
+}

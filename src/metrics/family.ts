@@ -1,0 +1,67 @@
+import { BOUNDS, METRICS, type MetricName } from './definitions.js';
+import type { Reading } from './readings.js';
+
+/** Past it, new series are counted together, with `other` for every label. */
+export const MAX_SERIES = 50_000;
+
+/** One series of a counter or histogram, and the way on to those with one more label. */
+export class Series {
+  value = 0;
+  readonly labels: readonly string[];
+  buckets: number[] | undefined = undefined;
+  next: Map<string, Series> | undefined = undefined;
+
+  constructor(labels: readonly string[]) {
+    this.labels = labels;
+  }
+}
+
+/** The series of one counter or histogram. They lie in a tree by label, so that counting builds no string or object. */
+export class Family {
+  /** Hears each value of a histogram, for an exporter that cannot read the buckets afterwards. */
+  onObserve: ((seconds: number, labels: readonly string[]) => void) | undefined = undefined;
+  private readonly metric: MetricName;
+  private readonly root = new Series([]);
+  private readonly all: Series[] = [];
+
+  constructor(metric: MetricName) {
+    this.metric = metric;
+  }
+
+  /** Asking for a series makes it show, at 0. */
+  at(first: string, second?: string, third?: string): Series {
+    let series = this.root.next?.get(first);
+    if (second !== undefined) series = series?.next?.get(second);
+    if (third !== undefined) series = series?.next?.get(third);
+    return series ?? this.create([first, second, third].filter((label) => label !== undefined));
+  }
+
+  observe(series: Series, seconds: number): void {
+    let bucket = 0;
+    while (bucket < BOUNDS.length && seconds > (BOUNDS[bucket] as number)) bucket++;
+    const buckets = series.buckets as number[];
+    buckets[bucket] = (buckets[bucket] as number) + 1;
+    series.value += seconds;
+    this.onObserve?.(seconds, series.labels);
+  }
+
+  read(): Reading[] {
+    const { metric } = this;
+    return this.all.map(({ labels, value, buckets }) => ({ metric, labels, value, buckets: buckets?.slice() }));
+  }
+
+  private create(wanted: readonly string[]): Series {
+    let series = this.root;
+    for (const label of this.all.length < MAX_SERIES ? wanted : wanted.map(() => 'other')) {
+      series.next ??= new Map();
+      if (!series.next.has(label)) {
+        const made = new Series([...series.labels, label]);
+        series.next.set(label, made);
+        if (made.labels.length === wanted.length) this.all.push(made);
+      }
+      series = series.next.get(label) as Series;
+    }
+    if (METRICS[this.metric].kind === 'histogram') series.buckets ??= Array(BOUNDS.length + 1).fill(0);
+    return series;
+  }
+}

@@ -1,0 +1,84 @@
+import { type Metric, Registry } from 'prom-client';
+import { OptionError } from '../base/errors.js';
+import { type Stop, stopAll } from './collector.js';
+import { BOUNDS, DEFINITIONS, type Definition, type MetricName, namedLabels } from './definitions.js';
+import type { Reading } from './readings.js';
+
+/** What is used of a prom-client `Registry`, so that one from another copy of the package serves too. */
+export interface PrometheusRegistry {
+  registerMetric(metric: never): void;
+  getSingleMetric(name: string): unknown;
+  removeSingleMetric(name: string): void;
+}
+
+export const CONTENT_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
+
+const TYPES = { counter: 'counter', level: 'gauge', gauge: 'gauge', histogram: 'histogram' };
+/** prom-client's words for how its `AggregatorRegistry` merges a cluster's workers. */
+const AGGREGATORS = { sum: 'sum', max: 'max', mean: 'average' };
+
+/** The name that an OpenTelemetry collector would give it too, so that one set of queries serves both. */
+export function prometheusName(metric: MetricName, { kind, unit }: Definition): string {
+  return `headgate_${metric.replaceAll('.', '_')}${unit === 's' ? '_seconds' : ''}${kind === 'counter' ? '_total' : ''}`;
+}
+
+/** The text format. */
+export function exposition(readings: readonly Reading[]): Promise<string> {
+  const registry = new Registry();
+  const present = new Set(readings.map(({ metric }) => metric));
+  for (const [metric, definition] of DEFINITIONS) {
+    if (present.has(metric)) registry.registerMetric(collectable(metric, definition, () => readings));
+  }
+  return registry.metrics();
+}
+
+export function exportToPrometheus(registry: PrometheusRegistry, read: () => readonly Reading[]): Stop {
+  const names = DEFINITIONS.map(([metric, definition]) => prometheusName(metric, definition));
+  if (names.some((name) => registry.getSingleMetric(name) !== undefined))
+    throw new OptionError("registry has Headgate's metrics already: call createMetrics once, and watch with that");
+  // A registry asks for all its metrics in one turn, which one reading serves.
+  let latest: readonly Reading[] | undefined;
+  const readOnce = (): readonly Reading[] => {
+    if (latest === undefined) queueMicrotask(() => (latest = undefined));
+    latest ??= read();
+    return latest;
+  };
+  for (const [metric, definition] of DEFINITIONS)
+    registry.registerMetric(collectable(metric, definition, readOnce) as never);
+  return stopAll(names.map((name) => () => registry.removeSingleMetric(name)));
+}
+
+/** A metric whose values are worked out when asked for, in the shape that prom-client's own aggregator registers. */
+function collectable(metric: MetricName, definition: Definition, read: () => readonly Reading[]): Metric {
+  const { kind, help, merge = 'sum' } = definition;
+  const own = {
+    name: prometheusName(metric, definition),
+    type: TYPES[kind],
+    get: async () => ({
+      // An OpenMetrics registry renames its counters.
+      name: own.name,
+      help,
+      type: own.type,
+      aggregator: AGGREGATORS[merge],
+      values: read()
+        .filter((one) => one.metric === metric)
+        .flatMap((one) => linesOf(own.name, namedLabels(definition, one.labels), one)),
+    }),
+    reset() {},
+  };
+  return own as unknown as Metric;
+}
+
+function linesOf(name: string, labels: Record<string, string>, { value, buckets }: Reading): object[] {
+  if (buckets === undefined) return [{ labels, value }];
+  let count = 0;
+  const cumulative = buckets.map((inBucket, index) => {
+    count += inBucket;
+    return { metricName: `${name}_bucket`, labels: { ...labels, le: BOUNDS[index] ?? '+Inf' }, value: count };
+  });
+  return [
+    ...cumulative,
+    { metricName: `${name}_sum`, labels, value },
+    { metricName: `${name}_count`, labels, value: count },
+  ];
+}

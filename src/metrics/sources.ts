@@ -1,0 +1,89 @@
+import type { Gate } from '../backpressure/gate/api.js';
+import { invalid } from '../base/errors.js';
+import type { Listenable } from '../base/events.js';
+import { checkFields, isRecord } from '../base/options.js';
+import type { Runner } from '../client/api.js';
+import type { Consumer } from '../consumers/api.js';
+import type { LagMonitor, Throttle } from '../consumers/lag/api.js';
+import type { Limiter } from '../limiter/api.js';
+import { RULES } from '../rules/handle.js';
+import type { RuleEvents, RuleSet } from '../rules/rule-set.js';
+import type { Store } from '../stores/store.js';
+import { watchConsumer, watchQueue, watchThrottle } from './broker-watchers.js';
+import { type Collector, type Stop, stopAll } from './collector.js';
+import { watchClient, watchGate, watchLimiter, watchRules, watchStore, zeroesOf } from './watchers.js';
+
+type Named<Source> = Readonly<Record<string, Source>> | undefined;
+
+/** What to watch, each under the name that its labels will hold. */
+export interface Sources {
+  /** What any adapter's `rateLimit()` returned. Its gate and its store come with it. */
+  middleware?: Named<Listenable<RuleEvents>>;
+  limiters?: Named<Pick<Limiter, 'on'>>;
+  stores?: Named<Store>;
+  gates?: Named<Gate>;
+  clients?: Named<Runner>;
+  consumers?: Named<Consumer>;
+  /** What `monitorLag()` returned. */
+  queues?: Named<LagMonitor>;
+  /** What a broker's `createThrottle()` returned. */
+  throttles?: Named<Throttle>;
+}
+
+interface Kind {
+  /** Where it comes from, and a method that shows it. */
+  readonly maker: string;
+  readonly method: string;
+  readonly watch: (collector: Collector, name: string, source: never) => Stop;
+}
+
+// Middleware is last, so that its gate or store goes by the name that the user gave it, if any.
+const KINDS: Record<keyof Sources, Kind> = {
+  limiters: { maker: 'createLimiter()', method: 'take', watch: watchLimiter },
+  stores: { maker: 'memoryStore(), redisStore() or gossipStore()', method: 'run', watch: watchStore },
+  gates: { maker: 'createGate()', method: 'acquire', watch: watchGate },
+  clients: { maker: 'createClient()', method: 'run', watch: watchClient },
+  consumers: { maker: 'consume()', method: 'stop', watch: watchConsumer },
+  queues: { maker: 'monitorLag()', method: 'read', watch: watchQueue },
+  throttles: { maker: "a broker's createThrottle()", method: 'wait', watch: watchThrottle },
+  middleware: { maker: 'rateLimit()', method: 'on', watch: watchMiddleware },
+};
+
+export const SOURCE_FIELDS: readonly string[] = Object.keys(KINDS);
+
+export function watchSources(collector: Collector, sources: Sources): Stop {
+  checkFields('watch()', sources, SOURCE_FIELDS);
+  const stops: Stop[] = [];
+  try {
+    for (const [field, { maker, method, watch }] of Object.entries(KINDS)) {
+      const named: unknown = sources[field as keyof Sources] ?? {};
+      if (!isRecord(named) || typeof named[method] === 'function')
+        throw invalid(field, named, `give each a name, as in ${field}: { api: ... }`);
+      for (const [name, source] of Object.entries(named)) {
+        if (typeof (source as Record<string, unknown> | undefined)?.[method] !== 'function')
+          throw invalid(`${field}.${name}`, source, `use what ${maker} returned`);
+        stops.push(watch(collector, name, source as never));
+      }
+    }
+  } catch (error) {
+    stopAll(stops)();
+    throw error;
+  }
+  return stopAll(stops);
+}
+
+function watchMiddleware(collector: Collector, name: string, middleware: object): Stop {
+  return eachRuleSet(name, middleware, (rules) => {
+    const zeroes = zeroesOf(name, rules);
+    return collector.once(rules, () => [watchRules(collector, name, rules), collector.poll(() => zeroes)]);
+  });
+}
+
+/** Starts on each of a middleware's rule sets. In Fastify and Nest, routes with rules of their own may add more later. */
+export function eachRuleSet(name: string, middleware: object, start: (rules: RuleSet) => Stop): Stop {
+  if (!(RULES in middleware)) throw invalid(`middleware.${name}`, middleware, 'use what rateLimit() returned');
+  const stops: Stop[] = [];
+  const follow = middleware[RULES] as (each: (rules: RuleSet) => void) => Stop;
+  stops.push(follow.call(middleware, (rules) => stops.push(start(rules))));
+  return stopAll(stops);
+}

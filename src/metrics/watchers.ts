@@ -1,0 +1,131 @@
+// What each kind of source adds to the figures. Labels come from names and fixed words, never from keys.
+import { type Gate, PRIORITIES } from '../backpressure/gate/api.js';
+import type { Runner } from '../client/api.js';
+import type { Limiter } from '../limiter/api.js';
+import { DEFAULT_NAME } from '../limiter/limit-set.js';
+import type { RuleSet } from '../rules/rule-set.js';
+import { isShared, type Store } from '../stores/store.js';
+import { type Collector, type Stop, stopAll } from './collector.js';
+import { type Reading, reading } from './readings.js';
+
+const OUTCOMES = ['allowed', 'refused', 'shed'];
+const DRY_RUN_OUTCOMES = ['allowed', 'would-refuse', 'shed'];
+
+/** A middleware lends its name to its rule and its gate, where those have none. */
+export function nameIn(middleware: string, own: string): string {
+  return own === DEFAULT_NAME ? middleware : own;
+}
+
+/** With its gates and its store. */
+export function watchRules(collector: Collector, name: string, rules: RuleSet): Stop {
+  const requests = collector.family('requests');
+  const decisions = collector.family('rule.decisions');
+  const refusals = collector.family('rule.refusals');
+  const degraded = collector.family('rule.degraded_decisions');
+  const { outcomes, gates, engine } = rules;
+  return stopAll([
+    collector.once(outcomes, () => [
+      outcomes.on('request', (outcome) => void requests.at(name, outcome).value++),
+      outcomes.on('ruling', (ruling) => {
+        const rule = nameIn(name, ruling.rule);
+        decisions.at(rule, ruling.outcome).value++;
+        if (ruling.outcome === 'refused') refusals.at(rule, ruling.reason).value++;
+        if (ruling.degraded) degraded.at(rule).value++;
+      }),
+    ]),
+    ...[...gates.byName].map(([own, gate]) => watchGate(collector, nameIn(name, own), gate)),
+    watchStore(collector, name, engine.store),
+  ]);
+}
+
+/** Each outcome of each rule at 0, since `rate()` cannot see the step by which a series first appears. */
+export function zeroesOf(name: string, { rules }: RuleSet): Reading[] {
+  const ofRules = rules
+    .filter(({ plans }) => plans !== undefined)
+    .flatMap((rule) =>
+      (rule.config.dryRun ? DRY_RUN_OUTCOMES : OUTCOMES).map((outcome) =>
+        reading('rule.decisions', 0, nameIn(name, rule.name), outcome),
+      ),
+    );
+  return [...OUTCOMES.map((outcome) => reading('requests', 0, name, outcome)), ...ofRules];
+}
+
+export function watchLimiter(collector: Collector, name: string, limiter: Limiter): Stop {
+  return collector.once(limiter, () => {
+    const allowed = collector.family('limiter.decisions').at(name, 'allowed');
+    const refused = collector.family('limiter.decisions').at(name, 'refused');
+    const degraded = collector.family('limiter.degraded_decisions').at(name);
+    const refusals = collector.family('limiter.refusals');
+    return [
+      limiter.on('decision', (decision) => {
+        (decision.allowed ? allowed : refused).value++;
+        if (!decision.allowed) refusals.at(name, decision.limitName, decision.reason).value++;
+        if (decision.degraded) degraded.value++;
+      }),
+    ];
+  });
+}
+
+/** It asks and does not listen, so that an outage still reaches the console where nobody else listens. */
+export function watchStore(collector: Collector, name: string, store: Store): Stop {
+  return collector.once(store, () => [collector.poll(() => readStore(name, store))]);
+}
+
+export function readStore(name: string, store: Store): Reading[] {
+  if (!isShared(store)) return 'size' in store ? [reading('store.keys', store.size as number, name)] : [];
+  const { degraded, outages } = store.stats();
+  return [reading('store.degraded', Number(degraded), name), reading('store.outages', outages, name)];
+}
+
+export function watchGate(collector: Collector, name: string, gate: Gate): Stop {
+  return collector.once(gate, () => {
+    const admissions = collector.family('gate.admissions');
+    const refusals = collector.family('gate.refusals');
+    const waits = collector.family('gate.wait.duration');
+    const ownWaits = waits.at(name);
+    for (const priority of PRIORITIES) {
+      admissions.at(name, priority);
+      refusals.at(name, priority, 'overloaded');
+    }
+    return [
+      gate.on('admit', ({ priority, waitedMs }) => {
+        admissions.at(name, priority).value++;
+        waits.observe(ownWaits, waitedMs / 1000);
+      }),
+      gate.on('refuse', ({ priority, reason }) => void refusals.at(name, priority, reason).value++),
+      collector.poll(() => readGate(name, gate)),
+    ];
+  });
+}
+
+function readGate(name: string, gate: Gate): Reading[] {
+  const { concurrency, inFlight, queued, serviceMs, loopDelayMs } = gate.stats();
+  return [
+    reading('gate.concurrency', concurrency, name),
+    reading('gate.in_flight', inFlight, name),
+    reading('gate.queued', queued, name),
+    reading('gate.loop_delay', loopDelayMs / 1000, name),
+    // A process that has served nothing must not pull the mean down.
+    ...(serviceMs > 0 ? [reading('gate.service_time', serviceMs / 1000, name)] : []),
+  ];
+}
+
+export function watchClient(collector: Collector, name: string, client: Runner): Stop {
+  return collector.once(client, () => {
+    const attempts = collector.family('client.attempts');
+    const rejections = collector.family('client.rejections');
+    const transitions = collector.family('client.breaker.transitions');
+    const retries = collector.family('client.retries').at(name);
+    const pauses = collector.family('client.pauses').at(name);
+    for (const outcome of ['success', 'rate-limited', 'overloaded', 'failure']) attempts.at(name, outcome);
+    rejections.at(name, 'circuit-open');
+    transitions.at(name, 'open');
+    return [
+      client.on('attempt', ({ outcome }) => void attempts.at(name, outcome).value++),
+      client.on('retry', () => void retries.value++),
+      client.on('rejected', ({ reason }) => void rejections.at(name, reason).value++),
+      client.on('pause', () => void pauses.value++),
+      client.on('breaker', ({ state }) => void transitions.at(name, state).value++),
+    ];
+  });
+}

@@ -1,0 +1,49 @@
+import { ledgersOf } from '../../admin/rule-ledger.js';
+import type { Ledger, Subject } from '../../admin/subject.js';
+import { DEFAULT_NAME } from '../../limiter/limit-set.js';
+import type { Reading } from '../../metrics/readings.js';
+import { readStore, zeroesOf } from '../../metrics/watchers.js';
+import { describePolicy } from '../../policy/describe.js';
+import type { Fleet } from '../fleet.js';
+import type { Edition } from '../front.js';
+import { storeName } from './probe.js';
+
+/** A policy that is being served, as the primary process sees it. Its store is the one that all workers share. */
+export class Served implements Subject {
+  edition: Edition;
+  private readonly fleet: Fleet;
+
+  constructor(edition: Edition, fleet: Fleet) {
+    this.edition = edition;
+    this.fleet = fleet;
+  }
+
+  get size(): number {
+    return this.fleet.size;
+  }
+
+  get loadedAt(): number {
+    return this.fleet.loadedAt;
+  }
+
+  get reloadError(): Subject['reloadError'] {
+    return this.fleet.reloadError;
+  }
+
+  samples(): ReturnType<Subject['samples']> {
+    return this.fleet.samples();
+  }
+
+  readings(): Reading[] {
+    const { policy, rules } = this.edition;
+    return [...zeroesOf(DEFAULT_NAME, rules), ...readStore(storeName(policy), rules.engine.store)];
+  }
+
+  ledgers(): Ledger[] {
+    return ledgersOf(DEFAULT_NAME, this.edition.rules);
+  }
+
+  describe(): string {
+    return describePolicy(this.edition.policy);
+  }
+}
