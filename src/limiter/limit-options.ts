@@ -122,7 +122,7 @@ export function readLimit(options: unknown, prefix = '', report: Report = throwF
   const period = algorithm === 'quota' ? read('per', readPeriod) : undefined;
   let per = period === undefined ? 0 : PERIOD_MS[period];
   if (algorithm === 'concurrent') per = read('ttl', readSpan, 30_000);
-  else if (algorithm !== undefined && algorithm !== 'quota') per = read('per', readPeriod);
+  else if (algorithm !== undefined && algorithm !== 'quota') per = read('per', readPer);
   return {
     algorithm: algorithm ?? 'token-bucket',
     limit,
@@ -157,7 +157,7 @@ function readPeriod(field: string, value: unknown): Period {
   return period;
 }
 
-function readPeriod(field: string, value: unknown): number {
+function readPer(field: string, value: unknown): number {
   const calendar = /month|year|\dM$/.test(String(value));
   return readSpan(
     field,
