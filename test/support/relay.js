@@ -22,7 +22,13 @@ export async function startRelay(port) {
     }
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
+  /** Breaks every connection that is open. */
+  const cut = () => {
+    for (const { near } of links) near.destroy();
+  };
   return {
+    port: server.address().port,
+    cut,
     url: `redis://127.0.0.1:${server.address().port}`,
     holdReplies({ onNewConnections = true } = {}) {
       holding = onNewConnections;
@@ -38,7 +44,7 @@ export async function startRelay(port) {
         trap = { text, resolve };
       }),
     close() {
-      for (const { near } of links) near.destroy();
+      cut();
       server.close();
     },
   };

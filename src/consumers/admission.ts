@@ -1,0 +1,73 @@
+import type { EntryOptions, Ticket } from '../backpressure/gate/index.js';
+import { RejectedError, type RejectionReason } from '../base/errors.js';
+import { type Eventually, inBackground } from '../base/eventually.js';
+import type { Limiter } from '../limiter/api.js';
+import type { Delivery } from './delivery.js';
+import type { Settings } from './settings.js';
+
+/** No message will ever be let in again. The `cause` says why. */
+export class ShutOut extends Error {}
+
+/** Takes a try through the limiter and then the gate, so that waiting for the rate holds no slot of the gate's. */
+export class Admission<Message> {
+  private readonly settings: Settings<Message>;
+  private readonly terms: EntryOptions;
+
+  constructor(settings: Settings<Message>) {
+    this.settings = settings;
+    this.terms = { caller: settings.caller, priority: settings.priority };
+  }
+
+  /** Ends in a slot, or throws with nothing left charged. */
+  enter(delivery: Delivery<Message>): Eventually<Ticket> {
+    const { limiter, gate } = this.settings;
+    if (limiter !== undefined) return this.reserve(limiter, delivery);
+    const ticket = gate.enter(this.terms);
+    return ticket.state === 'admitted' ? ticket : this.queue(ticket, delivery);
+  }
+
+  /** The handler did not start. */
+  turnBack(ticket: Ticket, { reservation }: Delivery<Message>): void {
+    ticket.withdraw();
+    ticket.release('ignore');
+    if (reservation !== undefined) void inBackground(() => reservation.cancel());
+  }
+
+  private async reserve(limiter: Limiter, delivery: Delivery<Message>): Promise<Ticket> {
+    const { key = '', cost, gate } = this.settings;
+    const { message, signal } = delivery;
+    const keys = typeof key === 'function' ? key(message) : key;
+    const costs = typeof cost === 'function' ? cost(message) : cost;
+    const reservation = await limiter.reserve(keys, { cost: costs, maxWait: Infinity, signal }).catch((error) => {
+      throw error instanceof RejectedError && error.reason === 'closed' ? shutOut('limiter is closed', error) : error;
+    });
+    if (!reservation.allowed) {
+      const refusal = new RejectedError(reservation.reason as RejectionReason, reservation.retryAfterMs);
+      if (refusal.reason !== 'cost-too-high') throw refusal;
+      if (typeof cost !== 'function') throw shutOut('cost is more than its limiter can ever allow', refusal);
+      throw new RangeError("The message's cost is more than the limiter can ever allow", { cause: refusal });
+    }
+    delivery.reservation = reservation;
+    return this.queue(gate.enter(this.terms), delivery);
+  }
+
+  private async queue(ticket: Ticket, delivery: Delivery<Message>): Promise<Ticket> {
+    if (ticket.state === 'waiting' && !delivery.aborted) {
+      const { signal } = delivery;
+      await new Promise<void>((resolve) => {
+        const wake = (): void => resolve(signal.removeEventListener('abort', wake));
+        ticket.onDecided = wake;
+        signal.addEventListener('abort', wake);
+      });
+    }
+    if (ticket.state === 'admitted') return ticket;
+    const { reason = 'overloaded', retryAfterMs } = ticket.refusal ?? {};
+    this.turnBack(ticket, delivery);
+    const refusal = new RejectedError(reason, retryAfterMs);
+    throw reason === 'closed' ? shutOut('gate is closed', refusal) : refusal;
+  }
+}
+
+function shutOut(why: string, cause: RejectedError): ShutOut {
+  return new ShutOut(`The consumer has stopped, because its ${why}`, { cause });
+}

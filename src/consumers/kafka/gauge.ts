@@ -1,0 +1,61 @@
+import { invalid } from '../../base/errors.js';
+import type { Depth } from '../lag/estimate.js';
+import type { Gauge } from '../lag/monitor.js';
+import { readClient, readName } from '../settings.js';
+import type { KafkaAdmin, KafkaMonitorOptions } from './api.js';
+
+/** A group's lag: the distance from each partition's commit to its end. */
+export class GroupGauge implements Gauge {
+  private readonly client: KafkaAdmin;
+  private readonly groupId: string;
+  private readonly topics: string[];
+  private readonly fromBeginning: boolean;
+  private readonly countsMembers: boolean;
+  /** Where the group stood in each partition at the last reading. */
+  private readonly positions = new Map<string, bigint>();
+  private finished = 0;
+
+  constructor({ client, groupId, topics, fromBeginning = false, consumers }: KafkaMonitorOptions) {
+    this.client = readClient('client', client, 'fetchOffsets', 'use kafka.admin(), connected');
+    this.groupId = readName('groupId', groupId);
+    if (!Array.isArray(topics) || topics.length === 0) throw invalid('topics', topics, 'use a list of topic names');
+    this.topics = [...new Set(topics.map((topic, index) => readName(`topics[${index}]`, topic)))];
+    if (typeof fromBeginning !== 'boolean') throw invalid('fromBeginning', fromBeginning, 'use true or false');
+    this.fromBeginning = fromBeginning;
+    this.countsMembers = consumers === undefined;
+  }
+
+  async read(): Promise<Depth> {
+    const { client, groupId, topics } = this;
+    const consumers = this.countsMembers ? this.countMembers() : undefined;
+    // Commits first, so that none is past the end that is read.
+    const commits = await client.fetchOffsets({ groupId, topics });
+    const ends = await Promise.all(topics.map((topic) => client.fetchTopicOffsets(topic)));
+    let lag = 0;
+    for (const [index, topic] of topics.entries()) {
+      const { partitions = [] } = commits.find((each) => each.topic === topic) ?? {};
+      const committed = new Map(partitions.map(({ partition, offset }) => [partition, BigInt(offset)]));
+      for (const { partition, low, high } of ends[index] ?? []) {
+        lag += this.lagOf(`${partition} ${topic}`, committed.get(partition) ?? -1n, BigInt(low), BigInt(high));
+      }
+    }
+    return { lag, finished: this.finished, consumers: await consumers, maxConsumers: ends.flat().length };
+  }
+
+  private lagOf(id: string, committed: bigint, low: bigint, high: bigint): number {
+    const before = this.positions.get(id);
+    const position = committed >= 0n ? committed : (before ?? (this.fromBeginning ? low : high));
+    this.positions.set(id, position);
+    if (before !== undefined && position > before) this.finished += Number(position - before);
+    // What retention has removed is no longer lag.
+    return Math.max(0, Number(high - (position > low ? position : low)));
+  }
+
+  /** Lag is worth having even where the group cannot be described. */
+  private countMembers(): Promise<number | undefined> {
+    return this.client.describeGroups([this.groupId]).then(
+      ({ groups }) => groups[0]?.members.length,
+      () => undefined,
+    );
+  }
+}

@@ -1,0 +1,30 @@
+import type { Consumer } from '../api.js';
+import type { LagMonitor } from '../lag/api.js';
+import { Monitor } from '../lag/monitor.js';
+import { Loop } from '../loop.js';
+import { readSettings } from '../settings.js';
+import type { KafkaConsumerOptions, KafkaMessage, KafkaMonitorOptions } from './api.js';
+import { GroupGauge } from './gauge.js';
+import { KafkaSource } from './source.js';
+
+export { createThrottle } from '../lag/throttle.js';
+export type * from '../types.js';
+export type * from './api.js';
+
+/**
+ * Runs a consumer: partitions side by side, each in order, with commits only of what is finished.
+ *
+ * @example
+ * await client.subscribe({ topics: ['orders'] });
+ * const consumer = consume({ client, deadLetter: { producer }, handler: async (message) => save(message.value) });
+ * await consumer.stop();
+ */
+export function consume(options: KafkaConsumerOptions): Consumer<KafkaMessage> {
+  const settings = readSettings(options, ['high', 'low']);
+  return new Loop(settings, (intake) => new KafkaSource(options, settings, intake));
+}
+
+/** Follows the number of messages that a group has yet to commit. */
+export function monitorLag(options: KafkaMonitorOptions): LagMonitor {
+  return new Monitor(options, ['groupId', 'topics', 'fromBeginning'], () => new GroupGauge(options));
+}

@@ -1,0 +1,214 @@
+import { createGate, type Gate } from '../../backpressure/gate/index.js';
+import { readDuration } from '../../base/duration.js';
+import { invalid, RejectedError } from '../../base/errors.js';
+import { Emitter } from '../../base/events.js';
+import { checkFields, readChoice, readCount, readPositive } from '../../base/options.js';
+import type { SendOptions, Throttle, ThrottleEvents, ThrottleOptions, ThrottleState, ThrottleStats } from './api.js';
+import { Monitor } from './monitor.js';
+
+const FIELDS = ['monitor', 'high', 'low', 'whenFull', 'onLagUnknown', 'producers', 'maxWait', 'queue'];
+/** The least time between the readings that a throttle asks for out of turn. */
+const REREAD_MS = 100;
+/** A late timer is made up for by this much, so that rates above one send a tick are met. */
+const SLACK_MS = 20;
+
+/**
+ * Lets a producer send as lag allows. Between readings, whatever has been let through counts as lag. From the low mark
+ * on, the room left under the high mark is spread over one interval, so the estimate nears that mark and never passes it.
+ */
+export class LagThrottle implements Throttle {
+  protected readonly monitor: Monitor;
+  private readonly rejects: boolean;
+  private readonly events = new Emitter<ThrottleEvents>('state');
+  /** With one slot: callers queue here, and only the first of them watches the lag. */
+  private readonly line: Gate;
+  private readonly high: number;
+  private readonly low: number;
+  private readonly producers: number;
+  private readonly maxWaitMs: number;
+  private readonly onLagUnknown: 'estimate' | 'allow' | 'deny';
+  private readonly counts = { waiting: 0, admitted: 0, refused: 0 };
+  private lag: number;
+  private knowledge: 'none yet' | 'known' | 'unknown';
+  /** The cost let through so far, and how much of that the last reading saw. */
+  private sent = 0;
+  private seen = 0;
+  private sentAt = -Infinity;
+  private askedAt = -Infinity;
+  private heldUntil = -Infinity;
+  private blocked = false;
+  private closed = false;
+  private state: ThrottleState;
+  private wake: (() => void) | undefined = undefined;
+
+  constructor(options: ThrottleOptions, ownFields: string[] = []) {
+    checkFields('createThrottle()', options, [...ownFields, ...FIELDS]);
+    const { monitor, whenFull = 'block', onLagUnknown = 'estimate', producers = 1, maxWait = '30s', queue } = options;
+    if (!(monitor instanceof Monitor)) throw invalid('monitor', monitor, 'use monitorLag()');
+    this.monitor = monitor;
+    this.high = readCount('high', options.high, 1);
+    this.low = options.low === undefined ? Math.floor(this.high / 2) : readCount('low', options.low, 0);
+    if (this.low >= this.high) throw invalid('low', this.low, `use less than high, which is ${this.high}`);
+    this.rejects = readChoice('whenFull', whenFull, ['block', 'reject']) === 'reject';
+    this.onLagUnknown = readChoice('onLagUnknown', onLagUnknown, ['estimate', 'allow', 'deny']);
+    this.producers = readCount('producers', producers, 1);
+    this.maxWaitMs = readDuration('maxWait', maxWait);
+    this.line = createGate({ concurrency: 1, queue, maxWait, clock: monitor.clock });
+    const { reading, errors } = monitor.stats();
+    // With nothing to go by, start slowly.
+    this.lag = reading?.lag ?? this.low;
+    this.knowledge = reading !== undefined ? 'known' : errors > 0 ? 'unknown' : 'none yet';
+    this.state = this.findState();
+    monitor.followers.add(this.follow);
+  }
+
+  on<Name extends keyof ThrottleEvents>(name: Name, listener: (event: ThrottleEvents[Name]) => void): () => void {
+    return this.events.on(name, listener);
+  }
+
+  stats(): ThrottleStats {
+    return { state: this.state, estimatedLag: this.estimate, ...this.counts };
+  }
+
+  async wait(options: SendOptions = {}): Promise<void> {
+    checkFields('options', options, ['cost', 'signal']);
+    await this.waitUntil(this.deadline(), options);
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    this.monitor.followers.delete(this.follow);
+    this.wake?.();
+    await this.line.close();
+  }
+
+  protected deadline(): number {
+    return this.monitor.clock.now() + this.maxWaitMs;
+  }
+
+  protected async waitUntil(deadline: number, { cost = 1, signal }: SendOptions): Promise<void> {
+    readPositive('cost', cost);
+    this.counts.waiting++;
+    try {
+      if (cost > this.high) throw new RejectedError('cost-too-high');
+      await this.line.run(() => this.takeTurn(cost, deadline, signal), { signal });
+      this.counts.admitted++;
+    } catch (error) {
+      if (error instanceof RejectedError) this.counts.refused++;
+      throw error;
+    } finally {
+      this.counts.waiting--;
+    }
+  }
+
+  /** The broker takes no messages, or does again. */
+  protected setBlocked(blocked: boolean): void {
+    this.blocked = blocked;
+    this.changed();
+  }
+
+  /** The broker has refused a message, so the queue is full whatever its lag. Throws unless it may be sent again. */
+  protected holdBack(ms: number, deadline: number): void {
+    const now = this.monitor.clock.now();
+    this.sent--;
+    this.counts.admitted--;
+    this.heldUntil = Math.max(this.heldUntil, now + ms);
+    this.changed();
+    if (!this.rejects && now < deadline) return;
+    this.counts.refused++;
+    throw new RejectedError('overloaded', this.monitor.intervalMs);
+  }
+
+  private get estimate(): number {
+    return this.lag + Math.max(0, this.sent - this.seen) * this.producers;
+  }
+
+  private readonly follow = (): ((lag: number | undefined) => void) => {
+    // What is sent during a read may not be in it.
+    const { sent } = this;
+    this.askedAt = this.monitor.clock.now();
+    return (lag) => {
+      this.knowledge = lag === undefined ? 'unknown' : 'known';
+      if (lag !== undefined) [this.lag, this.seen] = [lag, sent];
+      this.changed();
+    };
+  };
+
+  private async takeTurn(cost: number, deadline: number, signal: AbortSignal | undefined): Promise<void> {
+    const { clock, intervalMs } = this.monitor;
+    for (;;) {
+      signal?.throwIfAborted();
+      if (this.closed) throw new RejectedError('closed');
+      const now = clock.now();
+      const startAt = this.startAt(cost, now);
+      if (startAt <= now) return this.letThrough(cost, Math.max(startAt, now - SLACK_MS));
+
+      // Only the estimate is in the way, and the consumers may well have kept up.
+      const inDoubt =
+        this.knowledge === 'none yet' || (this.knowledge === 'known' && this.lag < this.low && this.sent > this.seen);
+      const askAt = inDoubt ? this.askedAt + REREAD_MS : Infinity;
+      if (askAt <= now) this.monitor.refresh();
+      const isFull = (startAt === Infinity && !inDoubt) || this.blocked || now < this.heldUntil;
+      const denied = this.knowledge === 'unknown' && this.onLagUnknown === 'deny';
+      if (denied || now >= deadline || (isFull && this.rejects)) throw new RejectedError('overloaded', intervalMs);
+      await this.sleep(Math.min(startAt, deadline, askAt > now ? askAt : Infinity) - now, signal);
+    }
+  }
+
+  /** When a send may go, as things stand. */
+  private startAt(cost: number, now: number): number {
+    const { estimate, high, knowledge, onLagUnknown } = this;
+    if (this.blocked || knowledge === 'none yet' || (knowledge === 'unknown' && onLagUnknown === 'deny'))
+      return Infinity;
+    if (now < this.heldUntil) return this.heldUntil;
+    if (knowledge === 'unknown' && onLagUnknown === 'allow') return now;
+    if (estimate + cost > high) return Infinity;
+    if (estimate < this.low) return now;
+    return this.sentAt + (this.monitor.intervalMs * this.producers * cost) / (high - estimate);
+  }
+
+  private letThrough(cost: number, at: number): void {
+    this.sent += cost;
+    this.sentAt = at;
+    this.changed();
+  }
+
+  private sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        this.wake = undefined;
+        cancel();
+        signal?.removeEventListener('abort', wake);
+        resolve();
+      };
+      const cancel = this.monitor.clock.after(ms, wake);
+      signal?.addEventListener('abort', wake);
+      this.wake = wake;
+    });
+  }
+
+  private changed(): void {
+    const previous = this.state;
+    this.state = this.findState();
+    this.wake?.();
+    if (this.state !== previous) this.events.emit('state', { state: this.state, previous });
+  }
+
+  private findState(): ThrottleState {
+    if (this.blocked) return 'blocked';
+    if (this.knowledge !== 'known') return 'unknown';
+    if (this.estimate >= this.high || this.monitor.clock.now() < this.heldUntil) return 'full';
+    return this.estimate < this.low ? 'open' : 'slow';
+  }
+}
+
+/**
+ * Slows a producer as lag passes its low mark, and stops it at the high one.
+ *
+ * @example
+ * const throttle = createThrottle({ monitor, high: 10_000 });
+ * await throttle.wait();
+ */
+export function createThrottle(options: ThrottleOptions): Throttle {
+  return new LagThrottle(options);
+}

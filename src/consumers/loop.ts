@@ -1,0 +1,210 @@
+import { LoopWatch } from '../backpressure/gate/loop-watch.js';
+import type { Cancel } from '../base/clock.js';
+import { readDuration } from '../base/duration.js';
+import { List } from '../base/list.js';
+import { checkFields } from '../base/options.js';
+import type { Consumer, ConsumerEvents, ConsumerStats, StopOptions } from './api.js';
+import type { Delivery, Ending } from './delivery.js';
+import { Reporter } from './reporter.js';
+import type { Settings } from './settings.js';
+import type { Intake, Source } from './source.js';
+import { within } from './time.js';
+import { type Foreman, type Next, Worker } from './worker.js';
+
+/** Handlers that never wait for I/O are held up after this long, so that heartbeats and timers get their turn. */
+const MAX_LOOP_DELAY_MS = 100;
+/** How long a broker has to hear the last acknowledgements. Those that it misses are delivered again. */
+const FAREWELL_MS = 15_000;
+
+/** The one consumer loop: it holds deliveries, gives each its turns, and ends each exactly once. */
+export class Loop<Message> implements Consumer<Message>, Intake<Message>, Foreman<Message> {
+  readonly events = new Reporter<ConsumerEvents<Message>>('handled', 'failure', 'dead-letter', 'slow', 'error');
+  readonly done: Promise<void>;
+  readonly source: Source<Message>;
+  readonly adaptive: boolean;
+  concurrency: number;
+  private readonly settings: Settings<Message>;
+  private readonly worker: Worker<Message>;
+  private readonly watch: LoopWatch;
+  private readonly held = new Set<Delivery<Message>>();
+  private readonly ready = new List<Delivery<Message>>();
+  private readonly counts = { handedBack: 0, errors: 0 };
+  private readonly unfollow: Cancel;
+  /** Tries that are under way, and those of them that still wait for the limiter or the gate. */
+  private busy = 0;
+  private entering = 0;
+  private state: ConsumerStats['state'] = 'running';
+  private pausedUntil = -Infinity;
+  private cancelPause: Cancel | undefined = undefined;
+  private stopping: Promise<void> | undefined = undefined;
+  private onIdle: (() => void) | undefined = undefined;
+  private finish!: (outcome: Promise<void>) => void;
+
+  constructor(settings: Settings<Message>, open: (intake: Intake<Message>) => Source<Message>) {
+    const { concurrency, adaptive } = settings.gate.stats();
+    this.settings = settings;
+    this.concurrency = Math.floor(concurrency);
+    this.adaptive = adaptive;
+    this.worker = new Worker(settings, this);
+    this.watch = new LoopWatch(settings.clock, MAX_LOOP_DELAY_MS, () => this.pump());
+    this.done = new Promise((resolve) => {
+      this.finish = resolve;
+    });
+    this.source = open(this);
+    this.unfollow = adaptive ? settings.gate.on('limit', (limit) => this.follow(limit.concurrency)) : () => {};
+  }
+
+  on<Name extends keyof ConsumerEvents<Message>>(
+    name: Name,
+    listener: (event: ConsumerEvents<Message>[Name]) => void,
+  ): () => void {
+    return this.events.on(name, listener);
+  }
+
+  stats(): ConsumerStats {
+    const { state, concurrency, held, source } = this;
+    return { state, concurrency, held: held.size + source.buffered, ...this.worker.counts, ...this.counts };
+  }
+
+  async stop(options: StopOptions = {}): Promise<void> {
+    checkFields('stop()', options, ['maxWait']);
+    const maxWaitMs = readDuration('maxWait', options.maxWait ?? '30s');
+    this.stopping ??= this.windDown(maxWaitMs);
+    this.finish(this.stopping);
+    return this.stopping;
+  }
+
+  room(): number {
+    if (this.state !== 'running') return 0;
+    const { concurrency, inFlight } = this.settings.gate.stats();
+    // Where others fill a shared gate, one message is enough to keep a place in its queue.
+    const atGate = Math.max(Math.floor(concurrency - inFlight), 1) - this.entering;
+    return Math.max(0, Math.min(this.concurrency - this.held.size, atGate));
+  }
+
+  offer(delivery: Delivery<Message>): void {
+    this.held.add(delivery);
+    this.enqueue(delivery);
+  }
+
+  lose(delivery: Delivery<Message>): void {
+    if (delivery.state === 'ended') return;
+    delivery.abort();
+    if (delivery.state === 'ready' || delivery.state === 'resting') this.end(delivery, 'returned');
+  }
+
+  report(error: unknown): void {
+    this.counts.errors++;
+    this.events.warn('error', { error }, "a consumer's call to its broker failed");
+  }
+
+  fail(error: unknown): void {
+    if (this.stopping !== undefined) return;
+    this.stopping = this.windDown(30_000);
+    this.finish(this.stopping.then(() => Promise.reject(error)));
+  }
+
+  begin(delivery: Delivery<Message>): boolean {
+    if (this.state !== 'running' || delivery.aborted) return false;
+    delivery.state = 'running';
+    this.entering--;
+    this.source.wake();
+    return true;
+  }
+
+  conclude(delivery: Delivery<Message>, next: Next): void {
+    this.busy--;
+    if (delivery.state === 'entering') this.entering--;
+    delivery.reservation = undefined;
+    if (typeof next === 'string') this.end(delivery, next);
+    else if (delivery.aborted && this.stopping === undefined) this.end(delivery, 'returned');
+    else if (delivery.state !== 'ended') this.rest(delivery, next);
+    this.pump();
+    if (this.busy === 0) this.onIdle?.();
+  }
+
+  pause(ms: number): void {
+    const { clock } = this.settings;
+    if (this.stopping !== undefined || clock.now() + ms <= this.pausedUntil) return;
+    this.state = 'paused';
+    this.pausedUntil = clock.now() + ms;
+    this.cancelPause?.();
+    this.cancelPause = clock.after(ms, () => {
+      this.state = 'running';
+      this.follow(this.concurrency);
+    });
+  }
+
+  private follow(concurrency: number): void {
+    this.concurrency = Math.floor(concurrency);
+    // Not at once: the gate tells of its limit while it is releasing a slot.
+    queueMicrotask(() => this.pump());
+    this.source.wake();
+  }
+
+  private enqueue(delivery: Delivery<Message>): void {
+    delivery.state = 'ready';
+    this.ready.push(delivery);
+    this.pump();
+  }
+
+  private pump(): void {
+    while (this.ready.first !== undefined && this.busy < this.concurrency && this.state === 'running') {
+      const now = this.settings.clock.now();
+      if (this.watch.isLate(now)) return;
+      this.watch.started(now);
+      const delivery = this.ready.first;
+      this.ready.remove(delivery);
+      delivery.state = 'entering';
+      this.busy++;
+      this.entering++;
+      void this.worker.try(delivery);
+    }
+  }
+
+  private rest(delivery: Delivery<Message>, ms: number): void {
+    delivery.state = 'resting';
+    if (this.stopping === undefined) delivery.cancelRest = this.settings.clock.after(ms, () => this.enqueue(delivery));
+  }
+
+  private end(delivery: Delivery<Message>, ending: Ending): void {
+    if (!this.held.delete(delivery)) return;
+    if (delivery.state === 'ready') this.ready.remove(delivery);
+    delivery.cancelRest?.();
+    delivery.state = 'ended';
+    if (ending !== 'done') this.counts.handedBack++;
+    delivery.holder.settle(delivery, ending);
+    this.source.wake();
+  }
+
+  private async windDown(maxWaitMs: number): Promise<void> {
+    const { clock } = this.settings;
+    const report = (error: unknown): void => this.report(error);
+    this.state = 'stopping';
+    this.cancelPause?.();
+    this.watch.stop();
+    // Listeners and handlers may call back, and must find `stopping` set.
+    await undefined;
+    this.unfollow();
+    for (const delivery of this.held) if (delivery.state === 'entering') delivery.abort();
+    const idle = new Promise<void>((resolve) => {
+      if (this.busy === 0) resolve();
+      else this.onIdle = resolve;
+    });
+    // Handed back any sooner, a message could come straight here again.
+    const halted = this.source.halt().catch(report);
+    void halted.then(() => this.handBack((delivery) => delivery.state !== 'running'));
+    await within(clock, maxWaitMs, Promise.all([halted, idle]));
+    this.handBack(() => true);
+    await within(clock, FAREWELL_MS, this.source.close()).catch(report);
+    this.state = 'stopped';
+  }
+
+  private handBack(chosen: (delivery: Delivery<Message>) => boolean): void {
+    for (const delivery of this.held) {
+      if (!chosen(delivery)) continue;
+      delivery.abort();
+      this.end(delivery, 'returned');
+    }
+  }
+}

@@ -1,0 +1,99 @@
+import type { ConsumerOptions, DeadLetter } from '../api.js';
+import type { MonitorOptions, SendOptions, Throttle, ThrottleOptions } from '../lag/api.js';
+
+/** As amqplib gives it. */
+export interface RabbitMessage {
+  content: Buffer;
+  fields: { consumerTag: string; deliveryTag: number; redelivered: boolean; exchange: string; routingKey: string };
+  properties: RabbitProperties;
+}
+
+export interface RabbitProperties {
+  contentType?: string | undefined;
+  contentEncoding?: string | undefined;
+  headers?: Record<string, unknown> | undefined;
+  deliveryMode?: number | boolean | undefined;
+  priority?: number | undefined;
+  correlationId?: string | undefined;
+  replyTo?: string | undefined;
+  expiration?: string | number | undefined;
+  messageId?: string | undefined;
+  timestamp?: number | undefined;
+  type?: string | undefined;
+  userId?: string | undefined;
+  appId?: string | undefined;
+}
+
+export interface RabbitPublishOptions extends RabbitProperties {
+  persistent?: boolean | undefined;
+  mandatory?: boolean | undefined;
+  CC?: string | string[] | undefined;
+  BCC?: string | string[] | undefined;
+}
+
+/** The part of an amqplib channel that is used. */
+export interface RabbitChannel {
+  on(event: string, listener: (error?: Error) => void): unknown;
+  checkQueue(queue: string): Promise<{ messageCount: number; consumerCount: number }>;
+  assertQueue(queue: string, options: { durable: boolean }): Promise<unknown>;
+  prefetch(count: number): Promise<unknown>;
+  consume(queue: string, onMessage: (message: RabbitMessage | null) => void): Promise<{ consumerTag: string }>;
+  cancel(consumerTag: string): Promise<unknown>;
+  ack(message: { fields: { deliveryTag: number } }): void;
+  reject(message: { fields: { deliveryTag: number } }, requeue: boolean): void;
+  close(): Promise<void>;
+}
+
+export interface RabbitConfirmChannel extends RabbitChannel {
+  waitForConfirms(): Promise<void>;
+  publish(
+    exchange: string,
+    routingKey: string,
+    content: Buffer,
+    options: RabbitPublishOptions,
+    confirmed: (error: Error | null) => void,
+  ): boolean;
+}
+
+/** What amqplib's `connect` resolves to. It stays open. */
+export interface RabbitClient {
+  on(event: string, listener: () => void): unknown;
+  off(event: string, listener: () => void): unknown;
+  createChannel(): Promise<RabbitChannel>;
+  createConfirmChannel(): Promise<RabbitConfirmChannel>;
+}
+
+export interface RabbitQueue {
+  /** Connect with `{ recovery: true }`, to outlive a lost connection. */
+  client: RabbitClient;
+  queue: string;
+}
+
+export interface RabbitConsumerOptions extends RabbitQueue, ConsumerOptions<RabbitMessage> {
+  /**
+   * Where a message goes once it is out of tries. Default `{ queue: 'QUEUE.dead' }`; a queue that is missing is made.
+   * `reject` leaves it to the queue's dead-letter exchange, and drops it if there is none.
+   */
+  deadLetter?: { queue: string } | 'reject' | DeadLetter<RabbitMessage> | undefined;
+}
+
+export interface RabbitMonitorOptions extends RabbitQueue, MonitorOptions {}
+
+export interface RabbitThrottleOptions extends ThrottleOptions {
+  /** The connection that publishes. Nothing is let through while the broker blocks it. */
+  client: RabbitClient;
+}
+
+export interface RabbitThrottle extends Throttle {
+  /**
+   * Waits its turn, publishes, and resolves on the broker's confirmation. A full queue's refusal holds every send back,
+   * and this one is repeated until `maxWait`; with `whenFull: 'reject'`, it rejects.
+   */
+  publish(
+    channel: RabbitConfirmChannel,
+    exchange: string,
+    routingKey: string,
+    content: Buffer,
+    options?: RabbitPublishOptions & Pick<SendOptions, 'signal'>,
+  ): Promise<void>;
+}

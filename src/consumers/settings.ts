@@ -1,0 +1,91 @@
+import { PRIORITIES, PromiseGate, readSettings as readGate } from '../backpressure/gate/index.js';
+import { type Clock, readClock, systemClock } from '../base/clock.js';
+import { invalid } from '../base/errors.js';
+import { checkFields, readChoice, readCount } from '../base/options.js';
+import { readSpan } from '../client/settings.js';
+import type { ConsumerOptions, RetryOptions } from './api.js';
+
+const FIELDS = ['handler', 'gate', 'caller', 'priority', 'limiter', 'key', 'cost', 'retry', 'clock', 'random'];
+const DEFAULT_CONCURRENCY = 10;
+
+export interface Retry {
+  readonly attempts: number;
+  readonly baseDelay: number;
+  readonly maxDelay: number;
+  readonly when: (error: unknown) => boolean;
+}
+
+export interface Settings<Message>
+  extends Pick<ConsumerOptions<Message>, 'handler' | 'caller' | 'priority' | 'limiter' | 'key' | 'cost'> {
+  readonly gate: PromiseGate;
+  readonly retry: Retry;
+  readonly clock: Clock;
+  readonly random: () => number;
+}
+
+/** `ownFields` are the broker's, which reads them itself. */
+export function readSettings<Message>(options: ConsumerOptions<Message>, ownFields: string[]): Settings<Message> {
+  checkFields('consume()', options, ['client', 'deadLetter', ...ownFields, ...FIELDS]);
+  const { handler, caller, priority, limiter, key, cost, retry = {}, random = Math.random } = options;
+  if (caller !== undefined && typeof caller !== 'string') throw invalid('caller', caller, 'use a string');
+  checkLimiter(options);
+  const clock = options.clock === undefined ? systemClock : readClock(options.clock);
+  return {
+    handler: readFunction('handler', handler),
+    gate: openGate(options.gate, clock),
+    caller,
+    priority: priority === undefined ? undefined : readChoice('priority', priority, PRIORITIES),
+    limiter,
+    key,
+    cost,
+    retry: readRetry(retry),
+    clock,
+    random: readFunction('random', random),
+  };
+}
+
+function openGate(given: ConsumerOptions<unknown>['gate'], clock: Clock): PromiseGate {
+  if (given !== undefined && (typeof given !== 'object' || given === null))
+    throw invalid('gate', given, 'use createGate(), or its options, such as { concurrency: 50 }');
+  const gate =
+    given instanceof PromiseGate
+      ? given
+      : new PromiseGate(readGate({ concurrency: DEFAULT_CONCURRENCY, clock, ...given }));
+  const { concurrency } = gate.stats();
+  if (concurrency < 1) throw invalid('gate.concurrency', concurrency, 'use 1 or more: each message takes one slot');
+  return gate;
+}
+
+function checkLimiter<Message>({ limiter, key, cost }: ConsumerOptions<Message>): void {
+  if (limiter === undefined && key === undefined && cost === undefined) return;
+  if (typeof limiter?.reserve !== 'function') throw invalid('limiter', limiter, 'use createLimiter()');
+  // Wrapping checks the key and the cost. Found later, a mistake in them would fail every message.
+  limiter.wrap((_: Message) => {}, { key, cost });
+}
+
+function readRetry(options: RetryOptions): Retry {
+  checkFields('retry', options, ['attempts', 'baseDelay', 'maxDelay', 'when']);
+  const { attempts = 5, baseDelay = 1000, maxDelay = 30_000, when = () => true } = options;
+  return {
+    attempts: readCount('retry.attempts', attempts, 1),
+    baseDelay: readSpan('retry.baseDelay', baseDelay),
+    maxDelay: readSpan('retry.maxDelay', maxDelay),
+    when: readFunction('retry.when', when),
+  };
+}
+
+function readFunction<Value>(field: string, value: Value): Value {
+  if (typeof value === 'function') return value;
+  throw invalid(field, value, 'use a function');
+}
+
+export function readName(field: string, value: unknown): string {
+  if (typeof value === 'string' && value !== '') return value;
+  throw invalid(field, value, 'use a string that is not empty');
+}
+
+/** A client is known by the method that is about to be called. */
+export function readClient<Client>(field: string, client: Client, method: keyof Client, fix: string): Client {
+  if (typeof client?.[method] === 'function') return client;
+  throw invalid(field, client, fix);
+}

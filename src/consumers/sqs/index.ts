@@ -1,0 +1,43 @@
+import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
+import type { Consumer } from '../api.js';
+import type { LagMonitor } from '../lag/api.js';
+import { Monitor } from '../lag/monitor.js';
+import { Loop } from '../loop.js';
+import { readSettings } from '../settings.js';
+import type { SqsConsumerOptions, SqsMessage, SqsMonitorOptions } from './api.js';
+import { deadline, Queue } from './queue.js';
+import { SqsSource } from './source.js';
+
+export { createThrottle } from '../lag/throttle.js';
+export type * from '../types.js';
+export type * from './api.js';
+
+/**
+ * Receives only as many messages as there is room for, keeps them invisible while they are held, and deletes those
+ * that are done.
+ *
+ * @example
+ * const consumer = consume({ client, queueUrl, handler: async (message) => save(message.Body) });
+ * await consumer.stop();
+ */
+export function consume(options: SqsConsumerOptions): Consumer<SqsMessage> {
+  const settings = readSettings(options, ['queueUrl', 'visibilityTimeout', 'waitTime']);
+  return new Loop(settings, (intake) => new SqsSource(options, settings, intake));
+}
+
+/** Follows the number of visible messages in a queue, which SQS gives only approximately. */
+export function monitorLag(options: SqsMonitorOptions): LagMonitor {
+  return new Monitor(options, ['queueUrl'], () => {
+    const queue = new Queue(options);
+    return {
+      async read() {
+        const command = new GetQueueAttributesCommand({
+          QueueUrl: queue.url,
+          AttributeNames: ['ApproximateNumberOfMessages'],
+        });
+        const { Attributes } = await queue.client.send(command, deadline());
+        return { lag: Number(Attributes?.ApproximateNumberOfMessages) };
+      },
+    };
+  });
+}

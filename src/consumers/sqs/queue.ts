@@ -1,0 +1,80 @@
+import {
+  type BatchResultErrorEntry,
+  ChangeMessageVisibilityBatchCommand,
+  DeleteMessageBatchCommand,
+  ReceiveMessageCommand,
+  SendMessageCommand,
+} from '@aws-sdk/client-sqs';
+import { readClient, readName } from '../settings.js';
+import type { SqsMessage, SqsQueue } from './api.js';
+
+/** The most messages in any one call. */
+export const BATCH_SIZE = 10;
+const CALL_TIMEOUT_MS = 10_000;
+
+/** By default the SDK waits for ever on a connection that has gone silent. */
+export function deadline(extraMs = 0): { abortSignal: AbortSignal } {
+  return { abortSignal: AbortSignal.timeout(CALL_TIMEOUT_MS + extraMs) };
+}
+
+/** The calls that are made on one queue. A batch call returns its failures, each with its entry's index as `Id`. */
+export class Queue {
+  readonly client: SqsQueue['client'];
+  readonly url: string;
+  readonly isFifo: boolean;
+
+  constructor({ client, queueUrl }: SqsQueue, field = 'queueUrl') {
+    this.client = readClient('client', client, 'send', 'use an SQSClient from @aws-sdk/client-sqs');
+    this.url = readName(field, queueUrl);
+    this.isFifo = queueUrl.endsWith('.fifo');
+  }
+
+  async receive(count: number, visibilitySeconds: number, waitSeconds: number): Promise<SqsMessage[]> {
+    const command = new ReceiveMessageCommand({
+      QueueUrl: this.url,
+      MaxNumberOfMessages: count,
+      VisibilityTimeout: visibilitySeconds,
+      WaitTimeSeconds: waitSeconds,
+      MessageAttributeNames: ['All'],
+      // Older SDKs drop the newer `MessageSystemAttributeNames`, and the order of a FIFO queue would go with it.
+      AttributeNames: ['All'],
+    });
+    return (await this.client.send(command, deadline(1000 * waitSeconds))).Messages ?? [];
+  }
+
+  async delete(messages: readonly SqsMessage[]): Promise<BatchResultErrorEntry[]> {
+    const Entries = messages.map(({ ReceiptHandle }, index) => ({ Id: `${index}`, ReceiptHandle }));
+    const command = new DeleteMessageBatchCommand({ QueueUrl: this.url, Entries });
+    return (await this.client.send(command, deadline())).Failed ?? [];
+  }
+
+  /** Hides each message for so many seconds from now. */
+  async hide(changes: readonly { message: SqsMessage; seconds: number }[]): Promise<BatchResultErrorEntry[]> {
+    const Entries = changes.map(({ message: { ReceiptHandle }, seconds }, index) => ({
+      Id: `${index}`,
+      ReceiptHandle,
+      VisibilityTimeout: seconds,
+    }));
+    const command = new ChangeMessageVisibilityBatchCommand({ QueueUrl: this.url, Entries });
+    return (await this.client.send(command, deadline())).Failed ?? [];
+  }
+
+  /** Nothing is added to the copy, which might then be too large or have too many attributes. */
+  async sendCopy({ Body, MessageId, Attributes, MessageAttributes = {} }: SqsMessage): Promise<void> {
+    // Received attributes also have list fields, which may not be sent.
+    const attributes = Object.entries(MessageAttributes).map(([name, { DataType, StringValue, BinaryValue }]) => [
+      name,
+      { DataType, StringValue, BinaryValue },
+    ]);
+    const command = new SendMessageCommand({
+      QueueUrl: this.url,
+      MessageBody: Body,
+      MessageAttributes: Object.fromEntries(attributes),
+      ...(this.isFifo && {
+        MessageGroupId: Attributes?.MessageGroupId ?? MessageId,
+        MessageDeduplicationId: MessageId,
+      }),
+    });
+    await this.client.send(command, deadline());
+  }
+}

@@ -1,0 +1,136 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { GetQueueAttributesCommand, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { consume, createThrottle, monitorLag } from '../../src/consumers/sqs/index.js';
+import { createLimiter } from '../../src/index.js';
+import { until } from '../support/processes.js';
+import { fillSqs, MOTO, range, sqsClient, startSqs } from './brokers.js';
+import { hush, latch, QUICK_RETRY, recorder, sorted, survivesKillAndCut } from './support.js';
+
+const FIFO = { FifoQueue: 'true', ContentBasedDeduplication: 'true' };
+
+describe.skipIf(!MOTO).concurrent('SQS', () => {
+  let server;
+  let client;
+  beforeAll(async () => {
+    server = await startSqs();
+    client = sqsClient(server.port);
+  });
+  afterAll(async () => {
+    client?.destroy();
+    await server?.stop();
+  });
+
+  const attributes = async (QueueUrl) =>
+    (await client.send(new GetQueueAttributesCommand({ QueueUrl, AttributeNames: ['All'] }))).Attributes;
+  async function counts(queueUrl) {
+    const { ApproximateNumberOfMessages: visible, ApproximateNumberOfMessagesNotVisible: hidden } =
+      await attributes(queueUrl);
+    return { visible: Number(visible), hidden: Number(hidden) };
+  }
+  async function receive(QueueUrl) {
+    const options = { QueueUrl, MessageAttributeNames: ['All'], MessageSystemAttributeNames: ['All' as const] };
+    return (await client.send(new ReceiveMessageCommand(options))).Messages?.[0];
+  }
+  function run(queueUrl, options) {
+    const consumer = consume({ client, queueUrl, waitTime: '1s', retry: QUICK_RETRY, ...options });
+    return Object.assign(consumer, { errors: hush(consumer) });
+  }
+
+  it('handles every message, with a consumer killed and the connection cut', async () => {
+    const queueUrl = await fillSqs(client, 'kill', range(50));
+    const open = (port, options) =>
+      consume({ client: sqsClient(port), queueUrl, visibilityTimeout: '2s', waitTime: '1s', ...options });
+    await survivesKillAndCut({ broker: 'sqs', port: server.port, name: queueUrl, count: 50, open });
+  });
+
+  it('keeps nine slots working, and the slow message hidden past its visibility timeout', async () => {
+    const queueUrl = await fillSqs(client, 'slow', range(60));
+    const slow = latch();
+    const record = recorder((id) => (id === 0 ? slow.opened : sleep(5)));
+    const consumer = run(queueUrl, { handler: record.handler, visibilityTimeout: '6s' });
+    await until(() => record.started.includes(0));
+    await Promise.all([sleep(7000), until(() => record.finished.length === 59)]);
+    slow.open();
+    await consumer.stop();
+    expect(sorted(record.started)).toEqual(range(60));
+    expect(record.most).toBe(10);
+    expect(await counts(queueUrl)).toEqual({ visible: 0, hidden: 0 });
+  });
+
+  it('receives only as many as the gate and the limiter have room for', async () => {
+    const queueUrl = await fillSqs(client, 'room', range(20));
+    const slow = latch();
+    const gated = run(queueUrl, { handler: () => slow.opened, gate: { concurrency: 3 } });
+    const limited = run(queueUrl, { handler() {}, limiter: createLimiter({ limit: 2, per: '1h' }) });
+    await until(() => gated.stats().inFlight === 3 && limited.stats().handled === 2);
+    await sleep(1000);
+    await limited.stop();
+    expect(limited.stats().handedBack).toBe(0);
+    expect(await counts(queueUrl)).toEqual({ visible: 15, hidden: 3 });
+    await gated.stop({ maxWait: 0 });
+    expect(await counts(queueUrl)).toEqual({ visible: 18, hidden: 0 });
+  });
+
+  it('keeps the order of each FIFO group, through failures', async () => {
+    const fieldsOf = (id) => ({ MessageGroupId: `${id % 3}` });
+    const queueUrl = await fillSqs(client, 'ordered.fifo', range(45), { Attributes: FIFO, fieldsOf });
+    const record = recorder(async (id, { attempt }) => {
+      await sleep((id * 7) % 11);
+      if (id % 4 === 0 && attempt === 1) throw new Error();
+    });
+    const consumer = run(queueUrl, { handler: record.handler });
+    await until(() => record.finished.length === 45);
+    await consumer.stop();
+    for (const group of range(3)) {
+      expect(record.finished.filter((id) => id % 3 === group)).toEqual(range(15).map((i) => 3 * i + group));
+    }
+    expect(record.most).toBeLessThanOrEqual(3);
+  });
+
+  it.each(['', '.fifo'])('dead-letters a copy with its attributes%s', async (suffix) => {
+    const MessageAttributes = { tenant: { DataType: 'String', StringValue: 'acme' } };
+    const group = suffix ? { MessageGroupId: 'g' } : {};
+    const options = { Attributes: suffix ? FIFO : {}, fieldsOf: () => ({ MessageAttributes, ...group }) };
+    const queueUrl = await fillSqs(client, `poison${suffix}`, [1, 2], options);
+    const dead = await fillSqs(client, `dead${suffix}`, [], options);
+    const record = recorder((id) => id === 1 && Promise.reject(new Error()));
+    const consumer = run(queueUrl, { handler: record.handler, deadLetter: { queueUrl: dead } });
+    await until(() => consumer.stats().deadLettered === 1 && record.finished.length === 1);
+    await consumer.stop();
+    expect(await receive(dead)).toMatchObject({ Body: '1', MessageAttributes, Attributes: group });
+    expect(await counts(queueUrl)).toEqual({ visible: 0, hidden: 0 });
+  });
+
+  it('leaves a message that is out of tries to the redrive policy', async () => {
+    const dead = await fillSqs(client, 'redriven', []);
+    const RedrivePolicy = JSON.stringify({
+      deadLetterTargetArn: (await attributes(dead)).QueueArn,
+      maxReceiveCount: 2,
+    });
+    const queueUrl = await fillSqs(client, 'redrive', [1], { Attributes: { RedrivePolicy } });
+    const consumer = run(queueUrl, { handler: () => Promise.reject(new Error()) });
+    expect(await until(() => receive(dead))).toMatchObject({ Body: '1' });
+    await consumer.stop();
+    expect(consumer.stats()).toMatchObject({ failed: 6, handedBack: 2, deadLettered: 0 });
+  });
+
+  it('reports a queue that is missing, and goes on once it is there', async () => {
+    const queueUrl = (await fillSqs(client, 'other', [])).replace(/other$/, 'late');
+    const record = recorder();
+    const consumer = run(queueUrl, { handler: record.handler });
+    await until(() => consumer.errors.length > 0);
+    await fillSqs(client, 'late', [1]);
+    await until(() => record.finished.length === 1);
+    await consumer.stop();
+    expect(consumer.errors[0].name).toBe('QueueDoesNotExist');
+  });
+
+  it('reads lag, and refuses a producer at the high mark', async () => {
+    const monitor = monitorLag({ client, queueUrl: await fillSqs(client, 'lagging', range(12)) });
+    const throttle = createThrottle({ monitor, high: 12, whenFull: 'reject' });
+    await expect(throttle.wait()).rejects.toMatchObject({ reason: 'overloaded', retryAfterMs: 1000 });
+    expect(monitor.stats().reading).toMatchObject({ lag: 12, consumersNeeded: undefined });
+    await monitor.close();
+  });
+});

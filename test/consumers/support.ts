@@ -1,0 +1,83 @@
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { expect } from 'vitest';
+import { kill, start, until } from '../support/processes.js';
+import { startRelay } from '../support/relay.js';
+import { range } from './brokers.js';
+
+export const idOf = (message) => Number(message.value ?? message.content ?? message.Body);
+
+export const QUICK_RETRY = { attempts: 3, baseDelay: 5, maxDelay: 20 };
+
+/** A handler that notes what it is given, around `work`. */
+export function recorder(work: (id: number, context, message) => unknown = () => {}) {
+  const record = {
+    started: [] as number[],
+    finished: [] as number[],
+    inFlight: 0,
+    most: 0,
+    async handler(message, context) {
+      record.started.push(idOf(message));
+      record.most = Math.max(record.most, ++record.inFlight);
+      try {
+        await work(idOf(message), context, message);
+        record.finished.push(idOf(message));
+      } finally {
+        record.inFlight--;
+      }
+    },
+  };
+  return record;
+}
+
+export function latch() {
+  let open!: () => void;
+  const opened = new Promise<void>((resolve) => {
+    open = resolve;
+  });
+  return { open, opened };
+}
+
+export const sorted = (ids: Iterable<number>) => [...ids].sort((a, b) => a - b);
+
+/** Keeps a consumer's bad news off the console, and returns its broker errors. */
+export function hush(consumer) {
+  const errors: Error[] = [];
+  consumer.on('failure', () => {});
+  consumer.on('error', ({ error }) => errors.push(error));
+  return errors;
+}
+
+/**
+ * On a queue of `count` messages: kills one consumer while all its slots are at work, then cuts the next one's
+ * connections twice while it works. `open` makes that consumer on a port, with the options that it is given.
+ */
+export async function survivesKillAndCut({ broker, port, name, count, open }) {
+  const concurrency = 3;
+  const script = fileURLToPath(new URL('doomed.js', import.meta.url));
+  const job = JSON.stringify({ broker, port, name, concurrency, hangFrom: 10 });
+  const child = start(process.execPath, [script, job], { stdio: ['ignore', 'pipe', 'inherit'] });
+  const printed = { finished: [], hanging: [] };
+  createInterface(child.stdout).on('line', (line) => printed[line.split(' ')[0]].push(Number(line.split(' ')[1])));
+  await until(() => printed.hanging.length >= concurrency);
+  // Long enough for it to tell the broker of what it has finished, or wrongly of more.
+  await sleep(1200);
+  await kill(child);
+  expect(printed.hanging).toHaveLength(concurrency);
+
+  const relay = await startRelay(port);
+  const record = recorder(async () => {
+    if ([5, 20].includes(record.started.length)) relay.cut();
+    await sleep(10);
+  });
+  const consumer = await open(relay.port, { handler: record.handler, gate: { concurrency } });
+  hush(consumer);
+  const handled = () => new Set([...printed.finished, ...record.finished]);
+  await until(() => handled().size === count);
+  await consumer.stop();
+  relay.close();
+  expect(sorted(handled())).toEqual(range(count));
+  expect(record.started.length).toBeGreaterThan(20);
+  expect(record.most).toBeLessThanOrEqual(concurrency);
+}
