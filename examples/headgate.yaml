@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../dist/policy.schema.json
-# Three paid plans and a guarded login. `headgate demo` runs this policy.
+# Three paid plans and a guarded login.
 
 callers:
   hobby: { apiKeys: ["${HOBBY_KEY}"], tier: free }

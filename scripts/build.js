@@ -1,9 +1,10 @@
-// Builds dist/: the Redis script, the JavaScript with its types, and the policy's JSON Schema.
+// Builds dist/: the Redis script, the dashboard, the JavaScript with its types, and the policy's JSON Schema.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
 await import('./build-lua.js');
+await import('./build-dashboard.js');
 
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc], { stdio: 'inherit' });

@@ -32,3 +32,8 @@ export function inBackground(work: () => Eventually<unknown>): Eventually<unknow
     return undefined;
   }
 }
+
+/** A promise for the end of all these, or nothing if none is still under way. */
+export function allDone(works: readonly Eventually<unknown>[]): Promise<unknown> | undefined {
+  return works.some((work) => work instanceof Promise) ? Promise.all(works) : undefined;
+}

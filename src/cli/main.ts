@@ -29,8 +29,9 @@ program
 
 program
   .command('demo')
-  .description('run a gateway, a sample service and sample traffic, on loopback')
+  .description('run a gateway, its dashboard, a sample service and sample traffic, on loopback')
   .option('--listen <address>', 'HOST:PORT for the gateway (default: a free port)')
+  .option('--admin <address>', 'HOST:PORT for the dashboard (default: a free port)')
   .option('--duration <time>', 'stop after this long, such as 10s (default: at Ctrl-C)')
   .action(async (options) => (await import('./demo.js')).demoCommand(options));
 
@@ -61,6 +62,23 @@ program
   .option('--html <file>', 'write a report with plots')
   .option('--json', 'print the report as JSON')
   .action(async (policy, logs, options) => (await import('./replay.js')).replayCommand(policy, logs, options));
+
+const callerCommand = (name: string): Command =>
+  program
+    .command(name)
+    .argument('<rule>', "a rule's name, or '*' for every rule")
+    .argument('<key>', "an address, a caller's name or a key; - reads it from standard input")
+    .option('--admin <url>', 'the admin API (default: $HEADGATE_ADMIN_URL, or http://127.0.0.1:9090)')
+    .option('--json', 'print JSON')
+    .addHelpText('after', '\nThe admin token, if there is one, is read from $HEADGATE_ADMIN_TOKEN.');
+
+callerCommand('inspect')
+  .description("show one caller's usage, through the admin API")
+  .action(async (rule, key, options) => (await import('./inspect.js')).inspectCommand(rule, key, options));
+
+callerCommand('reset')
+  .description("forget one caller's usage and bans, through the admin API")
+  .action(async (rule, key, options) => (await import('./reset.js')).resetCommand(rule, key, options));
 
 program.parseAsync().catch((error: Error) => {
   if (error instanceof CommanderError) {

@@ -5,7 +5,7 @@ import type { TrustedProxies } from './schema/settings.js';
 
 const FORWARDED_FOR = 'x-forwarded-for';
 
-type Source = Pick<RequestView, 'peer' | 'header'>;
+type Source = Pick<RequestView, 'peer' | 'header' | 'forwardedClient'>;
 
 /** Finds the client's address, believing forwarding headers only as far as the proxies are trusted. */
 export class AddressReader {
@@ -26,9 +26,12 @@ export class AddressReader {
 
   read(request: Source): Address | undefined {
     const { trust } = this;
+    const forwarded = trust === undefined ? this.parse(request.forwardedClient?.()) : undefined;
+    if (forwarded !== undefined) return forwarded;
     const peer = this.parse(request.peer);
     if (trust === undefined || !this.trusts(request)) {
-      if (this.warn !== undefined && request.header(FORWARDED_FOR) !== undefined) this.explain(request.peer);
+      // With no peer there is nothing to share: counting by address fails, with the fix.
+      if (this.warn && request.peer && request.header(FORWARDED_FOR) !== undefined) this.explain(request.peer);
       return peer;
     }
     const { header = FORWARDED_FOR, hops = undefined } = Array.isArray(trust) ? {} : { hops: 1, ...trust };
@@ -54,9 +57,9 @@ export class AddressReader {
     return text === undefined ? undefined : this.parseText(text);
   }
 
-  private explain(peer: string | undefined): void {
+  private explain(peer: string): void {
     this.warn?.(
-      `Ignoring X-Forwarded-For from ${peer ?? 'a Unix socket'}, which is not a trusted proxy. ` +
+      `Ignoring X-Forwarded-For from ${peer}, which is not a trusted proxy. ` +
         'If it is your proxy, add its address or range to trustedProxies; until then its clients share one limit.',
     );
     this.warn = undefined;

@@ -1,5 +1,5 @@
 import type { Outcome, Permit, PromiseGate, Ticket } from '../backpressure/gate/index.js';
-import { type Eventually, inBackground } from '../base/eventually.js';
+import { allDone, type Eventually, inBackground } from '../base/eventually.js';
 import { overloadResponse } from '../signals/refusal.js';
 import { addCorsHeaders } from './cors.js';
 import { type Standing, standingOf } from './standing.js';
@@ -26,8 +26,8 @@ export class Gatekeeper {
     if (!(standing instanceof Promise)) return this.enter(visit, verdict, standing);
     return standing.then(
       (known) => this.enter(visit, verdict, known),
-      (error) => {
-        refund(verdict);
+      async (error) => {
+        await refund(verdict);
         throw error;
       },
     );
@@ -46,15 +46,15 @@ export class Gatekeeper {
   private conclude({ request }: Visit, verdict: Verdict, ticket: Ticket): Verdict {
     if (ticket.state === 'admitted' && !request.gone) return holding(ticket, verdict);
     ticket.release('ignore');
-    refund(verdict);
+    const refunded = refund(verdict);
     const { refusal, headers } = overloadResponse(ticket.refusal?.retryAfterMs ?? Infinity);
     addCorsHeaders(headers, request.header('origin'), this.origins, true);
-    return { ...UNCOUNTED, refusal, headers };
+    return { ...UNCOUNTED, refusal, headers, finish: refunded && (() => refunded) };
   }
 }
 
-function refund({ charges }: Verdict): void {
-  for (const charge of charges) inBackground(() => charge.cancel());
+function refund({ charges }: Verdict): Promise<unknown> | undefined {
+  return allDone(charges.map((charge) => inBackground(() => charge.cancel())));
 }
 
 /** A permit ignores all but the first call that ends it. */
@@ -74,7 +74,7 @@ function holding(permit: Permit, verdict: Verdict): Verdict {
     finish(status) {
       if (status === undefined) permit.abandon();
       else permit.release(outcomeOf(status));
-      verdict.finish?.(status);
+      return verdict.finish?.(status);
     },
   };
 }

@@ -1,11 +1,5 @@
-import { invalid } from '../base/errors.js';
-import type { RuleSet } from './rule-set.js';
-
-/** Under this, what an adapter returns keeps its rules, for metrics and the admin API. */
+/**
+ * Under this, what an adapter returns has a method for metrics and the admin API. It calls back with each `RuleSet`,
+ * now and as routes add more, and returns the function that stops it.
+ */
 export const RULES: unique symbol = Symbol('headgate.rules');
-
-export function rulesOf(field: string, middleware: unknown): RuleSet {
-  const rules = (middleware as { [RULES]?: RuleSet } | undefined)?.[RULES];
-  if (rules === undefined) throw invalid(field, middleware, 'use what rateLimit() returned');
-  return rules;
-}

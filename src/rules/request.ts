@@ -14,6 +14,8 @@ export interface RequestView<Native = unknown> {
   readonly gone: boolean;
   /** `name` is in lower case. Repeated headers are joined by commas. */
   header(name: string): string | undefined;
+  /** The client, if the framework's own proxy setting safely names one. Only asked where no `trustedProxies` is set. */
+  forwardedClient?(): string | undefined;
   /** Calls `listener` if the client leaves. Only asked of a request that is held. */
   whenGone(listener: () => void): void;
 }

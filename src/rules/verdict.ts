@@ -1,5 +1,5 @@
 import type { Permit } from '../backpressure/gate/index.js';
-import { inBackground } from '../base/eventually.js';
+import { allDone, type Eventually, inBackground } from '../base/eventually.js';
 import type { Costs } from '../limiter/api.js';
 import { type Charge, isSlot } from '../limiter/charge.js';
 import type { Decision } from '../limiter/decision.js';
@@ -7,7 +7,7 @@ import type { Engine } from '../limiter/engine.js';
 import { readCosts } from '../limiter/limit-set.js';
 import type { Refusal } from '../limiter/waiting/queues.js';
 import type { HttpRefusal } from '../signals/refusal.js';
-import type { StoreAnswer } from '../stores/store.js';
+import type { Item, StoreAnswer } from '../stores/store.js';
 import type { RuleItem } from './rule.js';
 
 /** What a request carries as `rateLimit`: the decision, and the means to correct it. */
@@ -38,8 +38,11 @@ export interface Verdict {
   readonly permit: Permit | undefined;
   /** If present, to be called when the response's head is written. */
   readonly begin: ((status: number) => void) | undefined;
-  /** If present, to be called when the response has ended, or with no status if the client left before one. */
-  readonly finish: ((status: number | undefined) => void) | undefined;
+  /**
+   * If present, to be called when the response has ended, or with no status if the client left before one. A promise,
+   * which never rejects, is for store work that is still under way.
+   */
+  readonly finish: ((status: number | undefined) => Eventually<unknown>) | undefined;
 }
 
 export const UNCOUNTED: Verdict = {
@@ -96,9 +99,8 @@ async function reset(charges: readonly Charge[], engine: Engine): Promise<void> 
 export function finisherOf(charges: readonly Charge[]): Verdict['finish'] {
   if (!charges.some(awaitsResponse)) return undefined;
   return (status) => {
-    for (const charge of charges.filter(awaitsResponse)) {
-      inBackground(() => charge.settle((item) => (isCharged(item as RuleItem, status) ? item.cost : 0)));
-    }
+    const costOf = (item: Item): number => (isCharged(item as RuleItem, status) ? item.cost : 0);
+    return allDone(charges.filter(awaitsResponse).map((charge) => inBackground(() => charge.settle(costOf))));
   };
 }
 

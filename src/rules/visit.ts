@@ -68,7 +68,8 @@ export class Visit<Native = unknown> {
     const { address } = this;
     if (address !== undefined) return address.key;
     throw new OptionError(
-      'This request has no client address to count by: set trustedProxies to say which header holds it, or set key',
+      'This request has no client address to count by: set trustedProxies to say which header holds it, ' +
+        "as in { hops: 1 } or { header: 'CF-Connecting-IP' }, or set key",
     );
   }
 

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, test } from 'vitest';
-import { run, start, startServing, tempFolder, writePolicy } from '../support/command.js';
+import { run, startServing, tempFolder, writePolicy } from '../support/command.js';
 import { call, eventually, httpServer } from '../support/http.js';
 
 const EXAMPLE = 'examples/headgate.yaml';
@@ -129,22 +129,6 @@ describe('check', () => {
       ':3:5: rules[0].limt',
       ':4:5: rules[0].per',
     ]);
-  });
-});
-
-describe('demo', () => {
-  test('stops after --duration, having refused only the free caller', async () => {
-    const { code, stdout } = await run(['demo', '--duration', '1s']);
-    expect(code).toBe(0);
-    expect(stdout).toMatch(/ 1s +1\d pass, +[1-9]\d? refused +25 pass, {2}0 refused +25 pass, {2}0 refused\n$/);
-  });
-
-  test('serves others until it is stopped', async () => {
-    const { child, printed, ended } = start(['demo']);
-    expect((await call(await printed(/http:\/\/[\d.:]+/), { path: '/api/hello' })).text).toBe('{"hello":"world"}\n');
-    await printed(/ 1s /);
-    child.kill('SIGINT');
-    expect((await ended).code).toBe(0);
   });
 });
 

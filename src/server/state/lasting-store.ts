@@ -44,6 +44,11 @@ export class LastingStore implements InProcessStore, Ledger {
     this.timer = setTimeout(() => this.saveInBackground(), SAVE_MS).unref();
   }
 
+  /** How many counters and bans it holds. */
+  get size(): number {
+    return this.memory.size;
+  }
+
   adopt(limit: Limit): void {
     this.needsFile ||= lasts(limit) || limit.ban > 0;
   }
