@@ -1,4 +1,5 @@
 import type { Client, ClientOptions, RequestSummary } from './api.js';
+import { isBadRequest } from './bad-request.js';
 import { withCredential } from './credential.js';
 import type { Dispatcher } from './dispatcher.js';
 import { repeatableBody } from './repeatable-body.js';
@@ -27,6 +28,7 @@ export function createFetch(dispatcher: Dispatcher, options: ClientOptions): Cli
         idempotent,
         signal: (init.signal === undefined ? request?.signal : init.signal) ?? undefined,
         route: `${method} ${url.pathname.slice(0, MAX_ROUTE_LENGTH)}`,
+        classify: ({ error }) => (isBadRequest(error, url, method, init) ? 'ignore' : undefined),
         // After a redirect it is a later request that was refused, and the first may have been done.
         canRepeat: ({ value }) => body.canRepeat() && (idempotent || !(value as Response | undefined)?.redirected),
       },

@@ -1,4 +1,4 @@
-import { isRequest } from './request.js';
+import { isRequest, isStream } from './request.js';
 
 const MAX_KEPT_BYTES = 8 * 2 ** 20;
 
@@ -12,10 +12,7 @@ export interface RepeatableBody {
 /** To be called before the first attempt, which reads a `Request`'s body. */
 export function repeatableBody(input: string | Request, init: RequestInit): RepeatableBody {
   const { body } = init;
-  if (body !== undefined && body !== null) {
-    const isStream = typeof body === 'object' && (Symbol.asyncIterator in body || 'getReader' in body);
-    return { canRepeat: () => !isStream, again: () => ({}) };
-  }
+  if (body !== undefined && body !== null) return { canRepeat: () => !isStream(body), again: () => ({}) };
   const copy = isRequest(input) && input.body ? input.clone().body : null;
   if (copy === null) return { canRepeat: () => true, again: () => ({}) };
 

@@ -1,3 +1,5 @@
+import { invalid } from '../base/errors.js';
+
 export interface FixedRequest {
   readonly input: string | Request;
   readonly init: RequestInit;
@@ -21,12 +23,18 @@ export function fixRequest(
   const headers = new Headers(init.headers ?? request?.headers);
   // A record stays a record, since a wrapper of `fetch` may spread it.
   if (init.headers) init.headers = Symbol.iterator in init.headers ? headers : { ...init.headers };
+  if ((init.body as ReadableStream | undefined)?.locked)
+    throw invalid('body', init.body, 'it is being read already; use another stream');
   if (init.body) init.body = copyOf(init.body);
   return { input: request ?? String(input), init, headers, idempotent };
 }
 
 export function isRequest(input: string | URL | Request): input is Request {
   return typeof input === 'object' && 'url' in input;
+}
+
+export function isStream(body: RequestInit['body']): boolean {
+  return typeof body === 'object' && body !== null && (Symbol.asyncIterator in body || 'getReader' in body);
 }
 
 function copyOf(body: NonNullable<RequestInit['body']>): RequestInit['body'] {

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { createRetry } from '../../src/client/index.js';
+import { createClient, createRetry } from '../../src/client/index.js';
+import { httpServer, tcpServer } from '../support/http.js';
 import { reply, setup, times, URL } from './support.js';
 
 describe('a request that waits is sent as it was when fetch was called', () => {
@@ -77,4 +78,42 @@ it('releases the body of a response that came in an error', async () => {
   const work = ({ attempt }) => (attempt === 1 ? Promise.reject(Object.assign(new Error(), { response })) : 'done');
   await createRetry({ baseDelay: 0 }).run(work);
   expect(response.bodyUsed).toBe(true);
+});
+
+describe('a TypeError from fetch', () => {
+  async function outcomesOf(url, init) {
+    const client = createClient({ retry: { attempts: 2, baseDelay: 1 } });
+    const outcomes = [];
+    client.on('attempt', ({ outcome }) => outcomes.push(outcome));
+    await expect(client.fetch(url, init)).rejects.toThrow(TypeError);
+    return outcomes;
+  }
+  const stream = () => new Blob(['text']).stream();
+
+  it.each([
+    ['a GET with a body', (url) => [url, { body: 'text' }]],
+    ['a forbidden method', (url) => [url, { method: 'TRACE' }]],
+    ['a misspelt option', (url) => [url, { redirect: 'folow' }]],
+    ['a stream without duplex', (url) => [url, { method: 'PUT', body: stream() }]],
+    ['credentials in the URL', (url) => [url.replace('//', '//me:secret@')]],
+    ['an unknown scheme', (url) => [url.replace('http', 'htp')]],
+    ['a header that it will not send', (url) => [url, { headers: { 'transfer-encoding': 'chunked' } }]],
+  ])('is not held against the server, nor retried, for %s', async (_, argumentsFor) => {
+    const url = await httpServer((_request, response) => response.end());
+    expect(await outcomesOf(...argumentsFor(url))).toEqual(['ignore']);
+  });
+
+  it('comes before any attempt for a stream that is being read', async () => {
+    const body = stream();
+    body.getReader();
+    const url = await httpServer((_request, response) => response.end());
+    expect(await outcomesOf(url, { method: 'PUT', body, duplex: 'half' })).toEqual([]);
+  });
+
+  it('is a failure when the connection breaks, even once the body has been read', async () => {
+    const url = await tcpServer((socket) => socket.destroy());
+    expect(await outcomesOf(url)).toEqual(['failure', 'failure']);
+    expect(await outcomesOf(new Request(url, { method: 'POST', body: 'text' }))).toEqual(['failure']);
+    expect(await outcomesOf(url, { method: 'PUT', body: stream(), duplex: 'half' })).toEqual(['failure']);
+  });
 });
