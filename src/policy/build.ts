@@ -8,7 +8,11 @@ import { kindOf, type StoreConfig } from './store-schema.js';
 
 /** A file's rules and their settings, without its store and its listeners. */
 export function rulesIn(file: PolicyFile): PolicyConfig {
-  return { rules: [], ...Object.fromEntries(Object.entries(file).filter(([field]) => field in policyFields)) };
+  return {
+    rules: [],
+    ...(file.gateway && { routes: file.gateway.routes }),
+    ...Object.fromEntries(Object.entries(file).filter(([field]) => field in policyFields)),
+  };
 }
 
 /** Loads a store's code only if the policy uses it. */

@@ -170,3 +170,9 @@ describe('limits', () => {
     expect([policy.rules.length, policy.callers.c19999.limits.rate.limit]).toEqual([1000, 1]);
   });
 });
+
+test('leaves a list item out while its optional variable is unset', () => {
+  const keysWith = (env) =>
+    parsePolicy('rules: []\ncallers: { a: { apiKeys: ["${KEY:-}"] } }', 'f', env).callers.a.apiKeys;
+  expect([keysWith({}), keysWith({ KEY: 'k' })]).toEqual([[], ['k']]);
+});

@@ -21,21 +21,35 @@ const TOO_MANY_TOKENS: SyntaxFault = {
   message: `The file has more than ${MAX_TOKENS.toLocaleString('en')} YAML tokens`,
 };
 
-/** The one document in `text`, with every scalar as text, or else what is wrong with it. */
-export function parseYaml(text: string, lines: LineCounter): Document | SyntaxFault[] {
+/**
+ * The documents in `text`, with every scalar as text, and what is wrong with them. Only a `foreign` file, one of
+ * another program, may have tags or several documents.
+ */
+export function parseYaml(
+  text: string,
+  lines: LineCounter,
+  foreign: boolean,
+): { documents: Document[]; faults: SyntaxFault[] } {
   lines.addNewLine(0);
   const tokens = hasTooManyTokens(text) ? TOO_MANY_TOKENS : readTokens(text, lines);
-  if (!Array.isArray(tokens)) return [tokens];
+  if (!Array.isArray(tokens)) return { documents: [], faults: [tokens] };
   // Each field knows its own type, so YAML must not guess: an API key 0123 is no number, and a tier `no` no
   // boolean. The library's own check for repeated keys takes quadratic time, so that is left to the caller.
-  const [first, second] = new Composer({ schema: 'failsafe', uniqueKeys: false }).compose(tokens, true, text.length);
-  const document = first as Document;
-  const errors = [...document.errors, ...document.warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED')];
+  const documents = [...new Composer({ schema: 'failsafe', uniqueKeys: false }).compose(tokens, true, text.length)];
+  const second = foreign ? undefined : documents[1];
+  const errors = foreign
+    ? documents.flatMap(({ errors }) => errors)
+    : documents
+        .slice(0, 1)
+        .flatMap(({ errors, warnings }) => [
+          ...errors,
+          ...warnings.filter(({ code }) => code === 'TAG_RESOLVE_FAILED'),
+        ]);
   const faults = errors.map((error) => ({ offset: error.pos[0], message: explain(error, text) }));
   if (second !== undefined) {
     faults.push({ offset: second.range[0], message: 'A second YAML document starts here: a policy is one document' });
   }
-  return faults.length === 0 ? document : [...findPasteMarks(text), ...faults];
+  return { documents, faults: faults.length === 0 ? [] : [...findPasteMarks(text), ...faults] };
 }
 
 function hasTooManyTokens(text: string): boolean {

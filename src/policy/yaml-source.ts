@@ -1,6 +1,5 @@
 import {
   type Alias,
-  type Document,
   isAlias,
   isMap,
   isNode,
@@ -10,6 +9,7 @@ import {
   type Node,
   type Pair,
   type YAMLMap,
+  type YAMLSeq,
 } from 'yaml';
 import type { Path } from '../rules/schema/fields.js';
 import { type Problem, problemAt } from '../rules/schema/problems.js';
@@ -20,43 +20,48 @@ import { parseYaml } from './yaml-document.js';
 /** How many values aliases may add. It is the total that counts: one plan may be named by any number of callers. */
 const MAX_ALIASED_VALUES = 2_000_000;
 const NULL = /^(~|null|Null|NULL|)$/;
+/** A variable that may be unset, as a whole item of a list, which is then shorter. */
+const OPTIONAL_ITEM = /^\$\{\w+:-\}$/;
 
 /** A YAML file as plain data in which every scalar is text, with the way back from a path to its line. */
 export class YamlSource {
+  /** Of the first document. */
   readonly data: unknown;
+  readonly documents: unknown[] = [];
   /** Faults in variables, repeated keys and empty values. */
-  readonly problems: Problem[] = [];
+  readonly problems: (Problem & { readonly document?: number })[] = [];
   private readonly file: string;
   private readonly env: Environment | undefined;
   private readonly lines = new LineCounter();
-  private readonly document: Document;
+  private readonly roots: readonly (Node | null)[];
   private readonly anchors = new Map<string, { value: unknown; size: number }>();
   private readonly indexes = new Map<YAMLMap, Map<string, Pair>>();
   private values = 0;
   private aliasedValues = 0;
 
   /**
-   * Throws a `PolicyError` if it is not YAML. Without `env` it is another program's file, in which `${` is plain text
-   * and a field may be left blank.
+   * Throws a `PolicyError` if it is not YAML. Without `env` it is another program's file, in which `${` is plain text,
+   * a field may be left blank, `!Tag value` is `{ '!Tag': value }`, and there may be several documents.
    */
   constructor(text: string, file: string, env: Environment | undefined) {
     this.file = file;
     this.env = env;
     // YAML takes a lone CR for a line break, and the library does not.
-    const parsed = parseYaml(text.replace(/\r(?!\n)/g, '\n'), this.lines);
-    if (Array.isArray(parsed))
+    const { documents, faults } = parseYaml(text.replace(/\r(?!\n)/g, '\n'), this.lines, env === undefined);
+    if (faults.length > 0)
       throw new PolicyError(
         file,
-        parsed.map(({ offset, message }) => this.at(offset, message)),
+        faults.map(({ offset, message }) => this.at(offset, message)),
       );
-    this.document = parsed;
-    this.data = this.convert(this.document.contents, []);
+    this.roots = documents.map(({ contents }) => contents);
+    for (const root of this.roots) this.documents.push(this.convert(root, []));
+    this.data = this.documents[0];
   }
 
   /** At the field's line or, if it is missing, at that of the nearest thing around it. */
-  locate({ path, message }: Problem): LocatedProblem {
-    let node: unknown = this.document.contents;
-    let offset = this.document.contents?.range?.[0] ?? 0;
+  locate({ path, message, document = 0 }: YamlSource['problems'][number]): LocatedProblem {
+    let node: unknown = this.roots[document];
+    let offset = this.roots[document]?.range?.[0] ?? 0;
     for (const step of path) {
       const pair = isMap(node) ? this.pairsOf(node).get(String(step)) : undefined;
       const child: unknown = isSeq(node) && typeof step === 'number' ? node.items[step] : pair?.key;
@@ -79,13 +84,21 @@ export class YamlSource {
     const before = this.values++;
     let value: unknown;
     if (isMap(node)) value = this.convertMap(node, path);
-    else if (isSeq(node)) value = node.items.map((item, index) => this.convert(item, [...path, index]));
+    else if (isSeq(node)) value = this.convertList(node, path);
     else if (node.type !== 'PLAIN' || !NULL.test(String(node.value ?? ''))) {
       const text = String(node.value);
       value = this.env ? fillVariables(text, this.env, (rest) => this.problems.push(problemAt(path, rest))) : text;
     }
+    if (node.tag?.startsWith('!') && node.tag !== '!') value = { [node.tag]: value };
     if (node.anchor !== undefined) this.anchors.set(node.anchor, { value, size: this.values - before });
     return value;
+  }
+
+  private convertList({ items }: YAMLSeq, path: Path): unknown[] {
+    const isOptional = (item: unknown): boolean => isScalar(item) && OPTIONAL_ITEM.test(String(item.value));
+    return items
+      .map((item, index) => this.convert(item, [...path, index]))
+      .filter((value, index) => value !== '' || !isOptional(items[index]));
   }
 
   private convertMap(map: YAMLMap, path: Path): Record<string, unknown> {
@@ -98,7 +111,12 @@ export class YamlSource {
       const converted = this.convert(value, [...path, name]);
       if (this.env && isBlank(value))
         this.problems.push(problemAt([...path, name], ' has no value: give one, or remove it'));
-      if (own.has(name)) this.problems.push(problemAt([...path, name], ' is given twice: keep one'));
+      if (own.has(name)) {
+        this.problems.push({
+          ...problemAt([...path, name], ' is given twice: keep one'),
+          document: this.documents.length,
+        });
+      }
       if (name !== '<<') own.set(name, converted);
       // Of several mappings, the first has the last word.
       else

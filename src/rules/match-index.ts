@@ -9,8 +9,10 @@ type Positions = number[];
 /** A step in a tree of path patterns. */
 interface Node {
   readonly named: Map<string, Node>;
-  /** For a segment that is a parameter or has a `*`. */
+  /** For a segment that is a parameter or starts with `*`. */
   open: Node | undefined;
+  /** For one such as `v*`, by the length of its plain start, and then by that. */
+  stems: Map<number, Map<string, Node>> | undefined;
   /** Patterns that go on with `**` from here. */
   readonly below: Positions;
   readonly ending: Positions;
@@ -18,19 +20,22 @@ interface Node {
 
 const ANY_PATH = [{ steps: [], hasGap: true }];
 
-/** Entries by host and path, so that a request is held only against those that could match. */
+/** Entries by route, or by host and path, so that a request is held only against those that could match. */
 export class MatchIndex<Entry extends { readonly matcher: Matcher }> {
   private readonly entries: readonly Entry[];
   private readonly anyHost: Node = createNode();
   /** By a host's name, or for `*.example.com` by `.example.com`. */
   private readonly byHost = new Map<string, Node>();
+  private readonly byRoute = new Map<string, Node>();
   private readonly needsPlaces: boolean;
 
   constructor(entries: readonly Entry[]) {
     this.entries = entries;
-    this.needsPlaces = entries.some(({ matcher }) => matcher.paths ?? matcher.hosts);
+    this.needsPlaces = entries.some(({ matcher }) => matcher.paths ?? matcher.hosts ?? matcher.routes);
     entries.forEach(({ matcher }, position) => {
-      for (const root of matcher.hosts?.map((host) => this.rootFor(host)) ?? [this.anyHost]) {
+      const roots =
+        matcher.routes?.map((name) => childOf(this.byRoute, name)) ?? matcher.hosts?.map((host) => this.rootFor(host));
+      for (const root of roots ?? [this.anyHost]) {
         for (const pattern of matcher.paths ?? ANY_PATH) insert(root, pattern, position);
       }
     });
@@ -42,6 +47,8 @@ export class MatchIndex<Entry extends { readonly matcher: Matcher }> {
     const found: Positions = [];
     for (const place of visit.places) {
       collect(this.anyHost, place.segments, 0, found);
+      const routed = this.byRoute.size === 0 ? undefined : this.byRoute.get(visit.routeAt(place) ?? '');
+      if (routed !== undefined) collect(routed, place.segments, 0, found);
       if (this.byHost.size === 0) continue;
       for (let at = 0; at >= 0; at = place.hostName.indexOf('.', at + 1)) {
         const root = this.byHost.get(place.hostName.slice(at));
@@ -68,7 +75,7 @@ export class MatchIndex<Entry extends { readonly matcher: Matcher }> {
 }
 
 function createNode(): Node {
-  return { named: new Map(), open: undefined, below: [], ending: [] };
+  return { named: new Map(), open: undefined, stems: undefined, below: [], ending: [] };
 }
 
 function childOf(nodes: Map<string, Node>, name: string): Node {
@@ -78,11 +85,19 @@ function childOf(nodes: Map<string, Node>, name: string): Node {
 
 function insert(root: Node, { steps, hasGap }: Pick<PathPattern, 'steps' | 'hasGap'>, position: number): void {
   let node = root;
-  for (const step of steps) {
-    if (step === undefined) node.open ??= createNode();
-    node = step === undefined ? (node.open as Node) : childOf(node.named, step);
-  }
+  for (const step of steps)
+    node = step.endsWith('*') ? openChildOf(node, step.slice(0, -1)) : childOf(node.named, step);
   (hasGap ? node.below : node.ending).push(position);
+}
+
+function openChildOf(node: Node, stem: string): Node {
+  if (stem === '') {
+    node.open ??= createNode();
+    return node.open;
+  }
+  node.stems ??= new Map();
+  if (!node.stems.has(stem.length)) node.stems.set(stem.length, new Map());
+  return childOf(node.stems.get(stem.length) as Map<string, Node>, stem);
 }
 
 function collect(node: Node, segments: Segments, depth: number, found: Positions): void {
@@ -95,6 +110,12 @@ function collect(node: Node, segments: Segments, depth: number, found: Positions
   const named = node.named.size === 0 ? undefined : (node.named.get(segment) ?? node.named.get(segment.toLowerCase()));
   if (named !== undefined) collect(named, segments, depth + 1, found);
   if (node.open !== undefined) collect(node.open, segments, depth + 1, found);
+  if (node.stems === undefined) return;
+  const folded = segment.toLowerCase();
+  for (const [length, byStem] of node.stems) {
+    const stemmed = byStem.get(folded.slice(0, length));
+    if (stemmed !== undefined) collect(stemmed, segments, depth + 1, found);
+  }
 }
 
 function ascending(a: number, b: number): number {

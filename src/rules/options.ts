@@ -21,6 +21,8 @@ export interface ConditionOptions {
   host?: OneOrMany<string>;
   /** Values by header name; `*` stands for any text. */
   header?: Record<string, OneOrMany<string>>;
+  /** Names from `callers`, or `*` for any. */
+  caller?: OneOrMany<string>;
 }
 
 /** What a rule sets for all its limits, and a single limit for itself. */
@@ -48,6 +50,8 @@ interface Scope<Request> extends StandingOptions<Request> {
   name?: string;
   /** Default: every request. `except` takes paths or conditions. */
   match?: ConditionOptions & { except?: OneOrMany<string | ConditionOptions> };
+  /** Addresses, ranges and callers, or `*` for any known caller. Everyone else gets 401 or 403. Default: anyone. */
+  allow?: OneOrMany<string>;
   /** Leaves a request alone if it returns true. */
   skip?: Computed<Request, boolean>;
 }
@@ -123,12 +127,14 @@ export interface Settings extends AddressOptions {
     audience?: OneOrMany<string>;
     algorithms?: OneOrMany<string>;
   };
+  /** Where API keys are sent. Default `['header:X-API-Key', 'bearer']`. */
+  apiKeyFrom?: OneOrMany<'bearer' | `${'header' | 'query'}:${string}`>;
   callers?: Record<string, CallerOptions>;
 }
 
 /** All rules and their settings. */
 export interface Policy<Request = unknown> extends Settings {
-  /** A rule with a `priority` or `caller` needs no limit. */
+  /** A rule with `priority`, `caller` or `allow` needs no limit. */
   rules: readonly ((RuleOptions<Request> | Scope<Request>) & { name: string })[];
 }
 

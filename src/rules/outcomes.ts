@@ -6,6 +6,7 @@ import { type Decision, decisionOf } from '../limiter/decision.js';
 import type { Refusal } from '../limiter/waiting/queues.js';
 import type { StoreAnswer } from '../stores/store.js';
 import type { Rule, RuleItem } from './rule.js';
+import type { Visit } from './visit.js';
 
 /** `shed` is turned away by a gate, or given up while waiting at one. */
 export type RequestOutcome = 'allowed' | 'refused' | 'shed';
@@ -16,7 +17,7 @@ export interface Ruling {
   /** As it is counted: a credential only as its hash. */
   readonly key: string;
   readonly outcome: RequestOutcome | 'would-refuse';
-  readonly reason: DenialReason | 'missing-key' | undefined;
+  readonly reason: DenialReason | 'missing-key' | 'forbidden' | undefined;
   readonly degraded: boolean;
 }
 
@@ -40,9 +41,11 @@ export class Outcomes extends Emitter<{ request: RequestOutcome; ruling: Ruling 
     this.objected(result, 'refused');
   }
 
-  lackedKey({ name }: Rule, key: string): void {
-    this.emit('request', 'refused');
-    this.emit('ruling', { rule: name, key, outcome: 'refused', reason: 'missing-key', degraded: false });
+  /** For who is calling, before any limit is asked. */
+  turnedAway({ name, config: { dryRun } }: Rule, { address }: Visit, reason: 'missing-key' | 'forbidden'): void {
+    if (!dryRun) this.emit('request', 'refused');
+    const outcome = dryRun ? 'would-refuse' : 'refused';
+    this.emit('ruling', { rule: name, key: address?.key ?? 'global', outcome, reason, degraded: false });
   }
 
   /** A rule's items lie together. Of their keys, the first that is not everyone's stands for the caller. */

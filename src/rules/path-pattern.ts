@@ -9,8 +9,8 @@ const FOREIGN_SYNTAX = /^:|[{}]|\(\.[*+]\)/;
 
 /** Such as `/users/:id/**`. `*` matches within a segment, and `**` any number of segments. Case does not count. */
 export class PathPattern {
-  /** The segments before any `**`: in lower case, or `undefined` for one that is not plain. */
-  readonly steps: readonly (string | undefined)[];
+  /** The segments before any `**`, in lower case and up to the first `*` in each. A parameter is `*`. */
+  readonly steps: readonly string[];
   /** Whether it has `**`. */
   readonly hasGap: boolean;
   /** Where each parameter is; negative from the end. */
@@ -44,7 +44,7 @@ export class PathPattern {
     this.hasGap = this.gap >= 0;
     this.steps = all
       .slice(0, this.hasGap ? this.gap : undefined)
-      .map((segment) => (segment.includes('*') || PARAMETER.test(segment) ? undefined : fold(segment)));
+      .map((segment) => (PARAMETER.test(segment) ? '*' : fold(segment).replace(/\*.*/s, '*')));
   }
 
   matches(segments: Segments): boolean {

@@ -13,6 +13,7 @@ import { type HeaderStyle, listHeaders, readHeaderStyles } from '../signals/resp
 import { memoryStore } from '../stores/memory/memory-store.js';
 import { DEFAULT_IPV6_PREFIX } from './address.js';
 import { admit } from './admission.js';
+import { DEFAULT_KEY_PLACES, readKeyPlace } from './api-keys.js';
 import { Callers } from './callers.js';
 import { AddressReader } from './client-address.js';
 import { addCorsHeaders } from './cors.js';
@@ -20,6 +21,7 @@ import { Gatekeeper } from './gatekeeper.js';
 import { Gates } from './gates.js';
 import { TokenVerifier } from './jwt.js';
 import { MatchIndex } from './match-index.js';
+import { Matcher } from './matcher.js';
 import { Outcomes } from './outcomes.js';
 import type { RequestView } from './request.js';
 import { type Demand, Rule, type RuleItem } from './rule.js';
@@ -34,6 +36,7 @@ export interface RuleEvents {
 }
 
 const MISSING_KEY = errorResponse(401, 'unauthorized', 'This request needs a valid key.');
+const FORBIDDEN = errorResponse(403, 'forbidden', 'This caller is not allowed here.');
 
 /** A policy in force: request in, verdict out. */
 export class RuleSet implements Directory {
@@ -43,6 +46,8 @@ export class RuleSet implements Directory {
   readonly engine: Engine;
   readonly addresses: AddressReader;
   readonly callers: Callers;
+  readonly keyPlaces: Directory['keyPlaces'];
+  readonly routes: Directory['routes'];
   readonly gates: Gates;
   readonly rules: readonly Rule[];
   private readonly index: MatchIndex<Rule>;
@@ -55,7 +60,7 @@ export class RuleSet implements Directory {
 
   /** It takes over the `previous` one's store, listeners, waiting requests and unchanged gates. */
   constructor(policy: PolicyConfig, clock: Clock | undefined, warn: (message: string) => void, previous?: RuleSet) {
-    const { store = memoryStore(), callers = {} } = policy;
+    const { store = memoryStore(), callers = {}, apiKeyFrom = DEFAULT_KEY_PLACES, routes = [] } = policy;
     this.events = previous?.events ?? new Emitter('decision');
     this.outcomes = previous?.outcomes ?? new Outcomes();
     this.engine = previous?.engine ?? new Engine(store, clock, DEFAULT_MAX_WAITING);
@@ -68,6 +73,8 @@ export class RuleSet implements Directory {
     this.styles = readHeaderStyles('headers', policy.headers ?? 'x-ratelimit');
     this.origins = policy.cors?.origins ?? [];
     this.callers = new Callers(callers);
+    this.keyPlaces = apiKeyFrom.map((place) => readKeyPlace('apiKeyFrom', place));
+    this.routes = new MatchIndex(routes.map((route) => ({ name: route.name ?? '', matcher: new Matcher(route) })));
     this.gates = new Gates(clock, previous?.gates);
     this.gatekeeper = policy.gate && this.keep(DEFAULT_NAME, policy.gate);
     this.gatesAll = policy.rules.every(({ gate }) => gate === undefined);
@@ -139,11 +146,15 @@ export class RuleSet implements Directory {
     const trials: (readonly RuleItem[])[] = [];
     for (let index = 0; index < demands.length; index++) {
       const demand = demands[index];
-      if (rules[index]?.config.dryRun) {
-        if (demand?.length) trials.push(demand);
-      } else if (demand === undefined) {
-        if (this.outcomes.heard) this.outcomes.lackedKey(rules[index] as Rule, visit.address?.key ?? 'global');
+      const rule = rules[index] as Rule;
+      if (demand === undefined || demand === null) {
+        if (this.outcomes.heard) this.outcomes.turnedAway(rule, visit, demand === null ? 'forbidden' : 'missing-key');
+        if (rule.config.dryRun) continue;
+        if (demand === null) return this.verdict(visit, FORBIDDEN, [], undefined, []);
         return this.verdict(visit, MISSING_KEY, ['WWW-Authenticate', 'Bearer'], undefined, []);
+      }
+      if (rule.config.dryRun) {
+        if (demand.length > 0) trials.push(demand);
       } else if (demand.length > 0) {
         items = items?.concat(demand) ?? demand;
       }

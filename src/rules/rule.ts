@@ -6,11 +6,12 @@ import type { Engine } from '../limiter/engine.js';
 import type { NamedLimit } from '../limiter/limit.js';
 import { DEFAULT_NAME, readCost } from '../limiter/limit-set.js';
 import type { Item } from '../stores/store.js';
-import { type Address, parseRanges, rangeTest } from './address.js';
+import { parseRanges } from './address.js';
 import { hashedKey, KeyReader } from './keys.js';
 import { Matcher } from './matcher.js';
+import { type PartyTest, partyTest } from './party.js';
 import { type Plan, Plans } from './plans.js';
-import { isForGateAlone, limitsIn, type RuleConfig } from './schema/rule.js';
+import { hasNoLimit, limitsIn, type RuleConfig } from './schema/rule.js';
 import { hasStanding } from './standing.js';
 import type { Visit } from './visit.js';
 
@@ -21,8 +22,8 @@ export interface RuleItem extends Item {
   readonly chargeOn: readonly string[] | undefined;
 }
 
-/** `undefined` if the request lacks a key that the rule insists on. */
-export type Demand = readonly RuleItem[] | undefined;
+/** `undefined` if the request lacks a key that the rule insists on, and `null` if no key would let it in. */
+export type Demand = readonly RuleItem[] | undefined | null;
 
 const COMPUTABLE = ['key', 'cost', 'tier', 'limits'] as const;
 /** What the user's functions said of a request. */
@@ -43,21 +44,22 @@ export class Rule {
   /** Missing if the rule has no limit. */
   readonly plans: Plans | undefined;
   private readonly functions: readonly (keyof Computed)[];
-  private readonly exemptNames: ReadonlySet<string>;
-  private readonly isExemptAddress: ((address: Address) => boolean) | undefined;
+  private readonly isExempt: PartyTest | undefined;
+  private readonly allows: PartyTest | undefined;
+  private readonly allowsCallers: boolean;
   private readonly speaksToGate: boolean;
 
   constructor(config: RuleConfig, path: readonly string[], engine: Engine) {
-    const { key = ['ip'], exempt = [], maxWait = 0 } = config;
+    const { key = ['ip'], exempt, allow, maxWait = 0 } = config;
     this.name = config.name ?? DEFAULT_NAME;
     this.config = config;
     this.matcher = new Matcher(config.match);
     this.maxWait = readDuration('maxWait', maxWait);
     this.key = typeof key === 'function' ? undefined : new KeyReader(key, this.matcher);
     this.functions = COMPUTABLE.filter((field) => typeof config[field] === 'function');
-    const ranges = exempt.filter((entry) => parseRanges(entry) !== undefined);
-    this.exemptNames = new Set(exempt);
-    this.isExemptAddress = ranges.length === 0 ? undefined : rangeTest(ranges);
+    this.isExempt = exempt && partyTest(exempt);
+    this.allows = allow && partyTest(allow);
+    this.allowsCallers = allow?.some((entry) => parseRanges(entry) === undefined) ?? false;
     const keys = limitsIn(config).flatMap((place) => place.key);
     // What a `limits` function will count by is not known yet.
     this.needsClaims =
@@ -66,7 +68,7 @@ export class Rule {
       (typeof config.caller === 'string' && config.caller.startsWith('jwt:')) ||
       keys.some((part) => part.startsWith('jwt:'));
     this.speaksToGate = config.gate !== undefined || (!config.dryRun && hasStanding(config));
-    this.plans = isForGateAlone(config) ? undefined : new Plans(path, this.name, config, this.matcher, engine);
+    this.plans = hasNoLimit(config) ? undefined : new Plans(path, this.name, config, this.matcher, engine);
   }
 
   demand(visit: Visit): Eventually<Demand> {
@@ -76,13 +78,13 @@ export class Rule {
   }
 
   private apply(visit: Visit): Eventually<Demand> {
+    if (this.allows?.(visit) === false) return this.allowsCallers && visit.caller === undefined ? undefined : null;
     if (this.speaksToGate) visit.gateRules = [...visit.gateRules, this];
     return this.plans === undefined || this.exempts(visit) ? [] : this.computeDemand(visit);
   }
 
   exempts(visit: Pick<Visit, 'caller' | 'address'>): boolean {
-    if (this.exemptNames.size > 0 && this.exemptNames.has(visit.caller?.name ?? '')) return true;
-    return this.isExemptAddress !== undefined && visit.address !== undefined && this.isExemptAddress(visit.address);
+    return this.isExempt?.(visit) ?? false;
   }
 
   private computeDemand(visit: Visit): Eventually<Demand> {

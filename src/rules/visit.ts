@@ -1,8 +1,11 @@
 import { OptionError } from '../base/errors.js';
 import type { Address } from './address.js';
+import type { KeyPlace } from './api-keys.js';
 import type { Caller, Callers } from './callers.js';
 import type { AddressReader } from './client-address.js';
 import type { Claims } from './jwt.js';
+import type { MatchIndex } from './match-index.js';
+import type { Matcher } from './matcher.js';
 import { readPath, readQuery, splitTarget } from './path.js';
 import { Place } from './place.js';
 import type { RequestView } from './request.js';
@@ -12,6 +15,8 @@ import type { Rule } from './rule.js';
 export interface Directory {
   readonly addresses: AddressReader;
   readonly callers: Callers;
+  readonly keyPlaces: readonly KeyPlace[];
+  readonly routes: MatchIndex<{ readonly name: string; readonly matcher: Matcher }>;
 }
 
 export type { Place };
@@ -27,6 +32,7 @@ export class Visit<Native = unknown> {
   gateRules = NO_RULES;
   private readonly directory: Directory;
   private knownPlaces: Place[] | undefined = undefined;
+  private knownRoutes: (string | undefined)[] | undefined = undefined;
   private knownQuery: URLSearchParams | undefined = undefined;
   private knownAddress: Address | undefined = undefined;
   private knownCaller: Caller | null | undefined = undefined;
@@ -47,6 +53,17 @@ export class Visit<Native = unknown> {
       if (named !== host) this.knownPlaces.push(...paths.map((segments) => new Place(named, segments)));
     }
     return this.knownPlaces;
+  }
+
+  /** The name of the first route that matches under one reading, which is empty if that route has none. */
+  routeAt(place: Place): string | undefined {
+    if (this.knownRoutes === undefined) {
+      // A route's own `except` may ask too, and must not start this again.
+      this.knownRoutes = [];
+      const routes = this.directory.routes.candidates(this);
+      this.knownRoutes = this.places.map((one) => routes.find(({ matcher }) => matcher.matchesAt(this, one))?.name);
+    }
+    return this.knownRoutes[this.places.indexOf(place)];
   }
 
   get query(): URLSearchParams {
@@ -79,13 +96,10 @@ export class Visit<Native = unknown> {
   }
 
   get caller(): Caller | undefined {
-    const { callers } = this.directory;
+    const { callers, keyPlaces } = this.directory;
     if (this.knownCaller === undefined && callers.byName.size > 0) {
-      this.knownCaller =
-        callers.withKey(this.request.header('x-api-key')) ??
-        callers.withKey(this.bearerToken) ??
-        callers.withCertificate(this.request.certificateNames) ??
-        null;
+      for (const read of keyPlaces) this.knownCaller ??= callers.withKey(read(this));
+      this.knownCaller ??= callers.withCertificate(this.request.certificateNames) ?? null;
     }
     return this.knownCaller ?? undefined;
   }

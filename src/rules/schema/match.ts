@@ -26,14 +26,21 @@ export const conditionFields = {
     .describe('Values by header name. * stands for any text.'),
 };
 
-const conditions = mapping(conditionFields);
+const ruleConditionFields = {
+  ...conditionFields,
+  route: oneOrMany(text).optional().describe("Names of the gateway's routes, or * for any."),
+  caller: oneOrMany(text).optional().describe('Names from callers, or * for any.'),
+};
+
+const conditions = mapping(ruleConditionFields);
 
 export const match = mapping({
-  ...conditionFields,
+  ...ruleConditionFields,
   except: oneOrMany(z.union([conditions, path.transform((one) => ({ path: [one] }))]))
     .optional()
     .describe('Paths, or conditions, to leave out.'),
 });
 
 export type Conditions = z.output<typeof conditions>;
+export type NamedRoute = z.output<z.ZodObject<typeof conditionFields>> & { name?: string | undefined };
 export type Match = z.output<typeof match>;

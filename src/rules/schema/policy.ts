@@ -5,14 +5,17 @@ import { isStore } from '../../limiter/namespace.js';
 import type { Store } from '../../stores/store.js';
 import { type Complain, crossChecked, fix, mapping } from './fields.js';
 import { standingFields } from './gate.js';
+import type { NamedRoute } from './match.js';
 import { parseOptions } from './problems.js';
 import { checkReferences, checkSources } from './references.js';
-import { checkRule, isForGateAlone, type RuleConfig, rule, ruleFields } from './rule.js';
+import { checkRule, hasNoLimit, type RuleConfig, rule, ruleFields } from './rule.js';
 import { type SettingsConfig, settingsFields } from './settings.js';
 
 export interface PolicyConfig extends SettingsConfig {
   readonly store?: Store | undefined;
   readonly rules: readonly RuleConfig[];
+  /** What `match.route` names, in the order in which they are tried. */
+  readonly routes?: readonly NamedRoute[] | undefined;
 }
 
 export const policyFields = {
@@ -32,11 +35,12 @@ export function checkPolicy(policy: Record<string, unknown>, complain: Complain)
 }
 
 const store = z.custom<Store>(isStore, ' is not a store: use one such as memoryStore()').optional();
+const routes = z.custom<NamedRoute[]>(Array.isArray, ' is for loadPolicy to set: remove it').optional();
 const clock = z.unknown().optional();
 
 const wholePolicy = crossChecked(
   mapping({
-    policy: crossChecked(mapping({ ...policyFields, store }), checkPolicy),
+    policy: crossChecked(mapping({ ...policyFields, store, routes }), checkPolicy),
     gate: settingsFields.gate,
     ...standingFields,
     clock,
@@ -58,7 +62,7 @@ const oneRule = crossChecked(mapping({ ...ruleFields, ...settingsFields, store, 
   checkRule(config, complain);
   checkHasGate(config, complain);
   checkReferences(config, [[[], config]], complain);
-  if (isStore(config.store) && config.store.shared && config.name === undefined && !isForGateAlone(config)) {
+  if (isStore(config.store) && config.store.shared && config.name === undefined && !hasNoLimit(config)) {
     complain(
       ['name'],
       invalid('', undefined, "a shared store needs one, such as 'api', by which instances find its counters"),

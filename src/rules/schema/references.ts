@@ -4,6 +4,7 @@ import { suggest } from '../../base/suggest.js';
 import { parseRanges } from '../address.js';
 import { sha256 } from '../digest.js';
 import { namesCaller } from '../keys.js';
+import { ANY } from '../matcher.js';
 import type { Complain, Path } from './fields.js';
 import { limitsIn, recordsIn, textsIn } from './rule.js';
 
@@ -16,6 +17,16 @@ const MAX_SUGGESTIONS = 50;
 /** Checks that the names by which rules and settings refer to each other lead somewhere. */
 export function checkReferences(settings: Fields, rules: readonly PlacedRule[], complain: Complain): void {
   const callers = isRecord(settings.callers) ? settings.callers : {};
+  const routes = isRecord(settings.gateway) ? settings.gateway.routes : settings.routes;
+  const known = {
+    caller: new Set(Object.keys(callers)),
+    route: new Set(
+      [routes]
+        .flat()
+        .filter(isRecord)
+        .map(({ name }) => name),
+    ),
+  };
   const seen = new Set<unknown>();
   for (const [path, rule] of rules) {
     if (typeof rule.name === 'string' && seen.has(rule.name)) {
@@ -23,14 +34,17 @@ export function checkReferences(settings: Fields, rules: readonly PlacedRule[], 
     }
     seen.add(rule.name);
     checkSources(settings, rule, (inner, error) => complain([...path, ...inner], error));
-    textsIn(rule.exempt).forEach((entry, index) => {
-      const isCaller = Object.hasOwn(callers, entry);
-      if (isCaller !== (parseRanges(entry) !== undefined)) return;
-      const advice = isCaller
-        ? 'that means both a caller and addresses; rename the caller'
-        : 'use an address, a range such as 10.0.0.0/8, or a name from callers';
-      complain([...path, 'exempt', index], invalid('', entry, advice));
-    });
+    for (const field of ['exempt', 'allow']) {
+      textsIn(rule[field]).forEach((entry, index) => {
+        const isCaller = Object.hasOwn(callers, entry) || (field === 'allow' && entry === ANY);
+        if (isCaller !== (parseRanges(entry) !== undefined)) return;
+        const advice = isCaller
+          ? 'that means both a caller and addresses; rename the caller'
+          : 'use an address, a range such as 10.0.0.0/8, or a name from callers';
+        complain([...path, field, index], invalid('', entry, advice));
+      });
+    }
+    checkNames(rule.match, known, (inner, error) => complain([...path, 'match', ...inner], error));
   }
   checkCredentials(callers, complain);
   checkPlans(
@@ -38,6 +52,22 @@ export function checkReferences(settings: Fields, rules: readonly PlacedRule[], 
     rules.map(([, rule]) => rule),
     complain,
   );
+}
+
+const HOMES = { caller: 'callers', route: 'gateway.routes' };
+
+function checkNames(match: unknown, known: Record<string, ReadonlySet<unknown>>, complain: Complain): void {
+  if (!isRecord(match)) return;
+  for (const [field, home] of Object.entries(HOMES)) {
+    const names = known[field] as ReadonlySet<unknown>;
+    textsIn(match[field]).forEach((name, index) => {
+      if (name === ANY ? names.size > 0 : names.has(name)) return;
+      complain([field, index], invalid('', name, `use a name from ${home}`));
+    });
+  }
+  [match.except].flat().forEach((conditions, index) => {
+    checkNames(conditions, known, (inner, error) => complain(['except', index, ...inner], error));
+  });
 }
 
 export function checkSources({ callers, jwt }: Fields, rule: Fields, complain: Complain): void {

@@ -55,6 +55,9 @@ export const ruleFields = {
     ])
     .optional()
     .describe('Addresses, ranges and callers that the rule leaves alone.'),
+  allow: names
+    .optional()
+    .describe('Addresses, ranges and callers, or * for any known caller. Everyone else gets 401 or 403.'),
   onStoreFailure: choice(FAILURE_MODES)
     .optional()
     .describe("While a shared store is away: enforce this instance's share (local, the default), allow or deny."),
@@ -69,16 +72,19 @@ export const rule = crossChecked(mapping({ ...ruleFields, name }), checkRule);
 /** Only a rule that stands alone, with the settings beside it, has a `gate`. */
 export type RuleConfig = z.output<z.ZodObject<typeof ruleFields>> & { gate?: GateConfig | undefined };
 
-const GATE_FIELDS = ['gate', ...Object.keys(standingFields)];
+const LIMITLESS_FIELDS = ['gate', 'allow', ...Object.keys(standingFields)];
 const COUNTING_FIELDS = Object.keys(ruleFields).filter(
-  (field) => ![...GATE_FIELDS, 'name', 'match', 'skip'].includes(field),
+  (field) => ![...LIMITLESS_FIELDS, 'name', 'match', 'skip'].includes(field),
 );
 
 /** Whether it has no limit on purpose. With a field that only a limit could use, the limit was forgotten. */
-export function isForGateAlone(config: Record<string, unknown>): boolean {
+export function hasNoLimit(config: Record<string, unknown>): boolean {
   const isSet = (field: string): boolean => config[field] !== undefined;
-  return GATE_FIELDS.some(isSet) && !COUNTING_FIELDS.some(isSet);
+  const needsLimit = (field: string): boolean => isSet(field) && !(field === 'dryRun' && isSet('allow'));
+  return LIMITLESS_FIELDS.some(isSet) && !COUNTING_FIELDS.some(needsLimit);
 }
+
+export { hasNoLimit as isForGateAlone };
 
 /** The entries of what should be a mapping of mappings, as far as it is one. */
 export function recordsIn(value: unknown): [name: string, record: Record<string, unknown>][] {
@@ -118,7 +124,7 @@ export function limitsIn(config: Record<string, unknown>): LimitPlace[] {
 }
 
 export function checkRule(config: Record<string, unknown>, complain: Complain): void {
-  if (isForGateAlone(config)) return;
+  if (hasNoLimit(config)) return;
   const { limits, tiers, defaultTier } = config;
   if (limits === undefined && tiers === undefined) checkLimit(config, complain);
   else {

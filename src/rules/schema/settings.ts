@@ -3,6 +3,7 @@ import { invalid, OptionError } from '../../base/errors.js';
 import { readAnchor } from '../../limiter/calendar.js';
 import { HEADER_STYLES, readHeaderStyles } from '../../signals/response-headers.js';
 import { readRanges } from '../address.js';
+import { readKeyPlace } from '../api-keys.js';
 import { readHttpUrl } from '../http-url.js';
 import { JWT_ALGORITHMS, readPublicKey } from '../jwt.js';
 import {
@@ -82,7 +83,7 @@ const apiKeyHash = secret.toLowerCase().regex(/^[\da-f]{64}$/, ' is not a SHA-25
 
 const caller = mapping(
   {
-    apiKeys: oneOrMany(apiKey).optional().describe('Sent as X-API-Key, or as a bearer key.'),
+    apiKeys: oneOrMany(apiKey, 0).optional().describe('Sent as X-API-Key, or as a bearer key.'),
     apiKeyHashes: oneOrMany(apiKeyHash).optional().describe('The SHA-256 of keys, in hexadecimal.'),
     certificates: oneOrMany(text).optional().describe('Names in verified client certificates.'),
     tier: text.optional(),
@@ -114,6 +115,9 @@ export const settingsFields = {
     .describe('The origins whose pages may read a refusal.'),
   jwt: jwt.optional().describe('How to verify the bearer tokens that jwt: keys come from.'),
   gate: gate.optional().describe('Caps the requests in flight, and sheds the excess with 503.'),
+  apiKeyFrom: oneOrMany(readBy(text, readKeyPlace))
+    .optional()
+    .describe('Where API keys are sent: header:NAME, query:NAME or bearer. Default: header:X-API-Key and bearer.'),
   callers: named(caller, discreetFix).optional().describe('Who is known, by name.'),
 };
 
