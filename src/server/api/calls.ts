@@ -5,11 +5,8 @@ import { fix, mapping, oneOrMany, text, wholeNumber } from '../../rules/schema/f
 const MAX_RULES = 32;
 
 /** No message repeats a key, which may be a credential. */
-const NO_KEY = ' is not a key: use text, a list of texts, or either by limit';
-const keyPart = z.union([
-  z.string(NO_KEY).min(1, ' is empty: leave it out, or give it a value'),
-  z.int(NO_KEY).transform(String),
-]);
+const NO_KEY = ' is not a key: use text that is not empty, a list of such texts, or either by limit';
+const keyPart = z.union([z.string(NO_KEY).min(1, NO_KEY), z.int(NO_KEY).transform(String)]);
 const key = z.union([keyPart.transform((part) => [part]), z.array(keyPart, NO_KEY)]);
 
 /** `readCosts` has the last word on it, once the limits' names are known. */

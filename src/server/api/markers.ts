@@ -2,6 +2,7 @@
 // that processes need share no secret, and a ticket with one character changed is nobody's.
 import { RETRY_HINT_MS } from '../../algorithms/charge.js';
 import { RejectedError } from '../../base/errors.js';
+import { inBackground } from '../../base/eventually.js';
 import type { Engine } from '../../limiter/engine.js';
 import { createLimit } from '../../limiter/limit.js';
 import { readLimit } from '../../limiter/limit-options.js';
@@ -14,7 +15,7 @@ const CLOSING = 2;
 
 const limits = new Map<string, Limit>();
 
-/** Every method rejects with a `RejectedError` if the store that knows the answer is away. */
+/** A question rejects with a `RejectedError` if the store that knows the answer is away. */
 export class Marker {
   private readonly engine: Engine;
   /** A count that lasts for the reservation's lifetime. */
@@ -41,9 +42,9 @@ export class Marker {
     return confirms(answer, OPENING + CLOSING);
   }
 
-  /** Frees its room in the store. Being absent is as good as being closed. */
+  /** Frees its room in the store. Being absent is as good as being closed, and if this fails it expires anyway. */
   async forget(): Promise<void> {
-    await this.engine.change('reset', this.items);
+    await inBackground(() => this.engine.change('reset', this.items));
   }
 
   async isOpen(): Promise<boolean> {

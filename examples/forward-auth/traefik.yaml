@@ -1,0 +1,19 @@
+# Traefik's dynamic configuration:
+# traefik --entryPoints.web.address=127.0.0.1:8000 --providers.file.filename=traefik.yaml
+http:
+  middlewares:
+    headgate:
+      forwardAuth:
+        address: http://127.0.0.1:8083/
+        # On a pass, Traefik can give these only to the service, which may copy them to its response.
+        authResponseHeaders: [X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset]
+  routers:
+    site:
+      rule: PathPrefix(`/`)
+      middlewares: [headgate]
+      service: site
+  services:
+    site:
+      loadBalancer:
+        servers:
+          - url: http://127.0.0.1:3000

@@ -1,0 +1,59 @@
+// The real proxies, each on its configuration from examples/ with only the ports changed.
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
+import { findProgram } from '../../scripts/programs.js';
+import { freePort, kill, start, until } from '../support/processes.js';
+import { folderWith } from './support.js';
+
+const NGINX_MAIN = `
+  daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
+  http {
+    access_log off;
+    types { text/html html; }
+    ${['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((kind) => `${kind}_temp_path temp;`).join(' ')}
+    include site;
+  }`;
+
+/** None of them looks for updates or certificates, or opens an admin port. */
+export const PROXIES = {
+  nginx: {
+    example: 'nginx.conf',
+    files: (site) => ({ main: NGINX_MAIN, site }),
+    args: (folder) => ['-p', folder, '-c', 'main', '-e', 'stderr'],
+  },
+  traefik: {
+    example: 'traefik.yaml',
+    files: (site) => ({ 'site.yaml': site }),
+    args: (folder, port) => [
+      '--global.checkNewVersion=false',
+      '--global.sendAnonymousUsage=false',
+      `--entryPoints.web.address=127.0.0.1:${port}`,
+      `--providers.file.filename=${join(folder, 'site.yaml')}`,
+    ],
+  },
+  caddy: {
+    example: 'Caddyfile',
+    files: (site) => ({ Caddyfile: `{\n\tadmin off\n\tauto_https off\n}\n${site}` }),
+    args: (folder) => ['run', '--config', join(folder, 'Caddyfile')],
+  },
+};
+
+/** Resolves to its URL once it accepts connections. `edit` may change the example further. */
+export async function startProxy(name, headgateUrl, serviceUrl, edit = (text) => text) {
+  const { example, files, args } = PROXIES[name];
+  const port = await freePort();
+  const ports = { 8000: port, 8083: new URL(headgateUrl).port, 3000: new URL(serviceUrl).port };
+  const text = edit(readFileSync(new URL(`../../examples/forward-auth/${example}`, import.meta.url), 'utf8'));
+  const folder = folderWith(files(text.replace(/:(8000|8083|3000)\b/g, (_, old) => `:${ports[old]}`)));
+  const child = start(findProgram(name), args(folder, port), { cwd: folder, env: { HOME: folder }, stdio: 'ignore' });
+  onTestFinished(() => kill(child));
+  await until(async () => {
+    const socket = connect(port, '127.0.0.1');
+    await once(socket, 'connect');
+    return socket.destroy();
+  }, name);
+  return `http://127.0.0.1:${port}`;
+}
