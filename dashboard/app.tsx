@@ -79,16 +79,16 @@ function Board({ overview, live }: { overview: Overview; live: boolean }): JSX.E
   const lookUp = (next: CallerRequest): void => setAsked({ caller: next, serial: serial + 1 });
   return (
     <div class="board">
-      <div class="stack">
-        <Traffic overview={overview} />
-        <Rules overview={overview} />
-        <Gates overview={overview} />
-        <Policy loadedAt={overview.loadedAt} />
-      </div>
+      <Traffic overview={overview} />
       <aside class="stack" aria-label="Callers">
         <Lookup ruleNames={overview.ruleNames} caller={caller} serial={serial} live={live} onAsk={lookUp} />
         <Rankings overview={overview} onPick={lookUp} />
       </aside>
+      <div class="stack">
+        <Rules overview={overview} />
+        <Gates overview={overview} />
+        <Policy loadedAt={overview.loadedAt} />
+      </div>
     </div>
   );
 }

@@ -32,7 +32,7 @@ export function createPlot(
     width: holder.clientWidth,
     height,
     ms: 1,
-    padding: [8, 18, 0, 0],
+    padding: [8, 26, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
     scales: {
@@ -43,14 +43,14 @@ export function createPlot(
       {
         ...axis,
         size: 22,
-        space: 84,
+        space: 72,
         grid: { show: false },
         values: (_plot, times, _axis, _space, step) => times.map((at) => timeOfDay(at, step < 60_000)),
       },
       {
         ...axis,
         size: 38,
-        space: 26,
+        space: 20,
         grid: { stroke: colour('grid'), width: 1 },
         values: (_plot, values) => values.map(compact),
       },

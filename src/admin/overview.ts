@@ -1,20 +1,10 @@
 import { hostname } from 'node:os';
-import { PRIORITIES } from '../backpressure/gate/api.js';
 import type { MetricName } from '../metrics/definitions.js';
 import { mergeReadings, type Reading, sum } from '../metrics/readings.js';
-import {
-  type Flow,
-  type GateView,
-  OUTCOMES,
-  type Outcome,
-  type Overview,
-  type Range,
-  type Ranking,
-  type StoreView,
-} from './api.js';
+import { OUTCOMES, type Overview, type Range, type Ranking, type RuleFlow, type StoreView } from './api.js';
 import { HeavyHitters } from './heavy-hitters.js';
-import type { History } from './history.js';
 import type { Monitor } from './monitor.js';
+import { type Counting, Past } from './past.js';
 import { eachRanking } from './recorder.js';
 import type { Ledger } from './subject.js';
 
@@ -27,15 +17,11 @@ export function overviewOf(monitor: Monitor, range: Range): Overview {
   const { subject, history, totals, reporting } = monitor;
   const { steps, parts } = history.timelines[range];
   const past = new Past(history, range);
-  // Routes may share a rule's name, and so its figures.
-  const ledgers = [...new Map(subject.ledgers().map((ledger) => [ledger.name, ledger])).values()];
+  const ledgers = subject.ledgers();
   const first = steps[0];
   const since = first === undefined ? monitor.startedAt : Math.round(first.endsAt - 1000 * first.seconds);
   const sources = [...new Set(labelsOf(totals, 'requests'))];
   const limiters = ledgers.filter(({ kind }) => kind === 'limiter');
-  const active = new Set([...labelsOf(totals, 'rule.decisions'), ...labelsOf(totals, 'limiter.decisions')]);
-  const weigh = (ledger: Ledger): number =>
-    active.has(ledger.name) ? sum(OUTCOMES.flatMap((outcome) => past.decisions(ledger, outcome))) : 0;
   return {
     range,
     coverage: { host: hostname(), processes: subject.size, reporting, since },
@@ -46,12 +32,8 @@ export function overviewOf(monitor: Monitor, range: Range): Overview {
         ? sources.map((source) => past.of('requests', source, outcome))
         : limiters.map((limiter) => past.decisions(limiter, outcome)),
     ),
-    rules: greatest(ledgers, weigh).map((ledger) => ({
-      name: ledger.name,
-      dryRun: ledger.dryRun,
-      flow: past.flow((outcome) => [past.decisions(ledger, outcome)]),
-    })),
-    ruleNames: ledgers.map(({ name }) => name),
+    rules: rulesIn(past, ledgers, totals),
+    ruleNames: [...new Set(ledgers.map(({ name }) => name))],
     callers: eachRanking((ranking) =>
       rank(
         parts.map((part) => part[ranking]),
@@ -67,64 +49,21 @@ export function overviewOf(monitor: Monitor, range: Range): Overview {
   };
 }
 
-/** Reads one range of a history. */
-class Past {
-  private readonly history: History;
-  private readonly range: Range;
-  private readonly seconds: readonly number[];
-
-  constructor(history: History, range: Range) {
-    this.history = history;
-    this.range = range;
-    this.seconds = history.timelines[range].steps.map(({ seconds }) => seconds);
-  }
-
-  of(metric: MetricName, ...labels: string[]): number[] {
-    return this.history.amounts(this.range, metric, ...labels);
-  }
-
-  decisions({ kind, name }: Ledger, outcome: Outcome): number[] {
-    return this.of(`${kind}.decisions`, name, outcome);
-  }
-
-  admissions(gate: string): number[] {
-    return this.added(PRIORITIES.map((priority) => this.of('gate.admissions', gate, priority)));
-  }
-
-  flow(seriesOf: (outcome: Outcome) => number[][]): Flow {
-    const entries = OUTCOMES.map((outcome) => {
-      const counts = this.added(seriesOf(outcome));
-      return [outcome, { total: sum(counts), perSecond: this.perSecond(counts) }];
-    });
-    return Object.fromEntries(entries) as Flow;
-  }
-
-  gate(name: string): GateView {
-    const admitted = this.admissions(name);
-    const meanMs = (metric: MetricName, divisors: readonly number[]): GateView['waitMs'] =>
-      this.of(metric, name).map((amount, at) => (admitted[at] ? rounded((1000 * amount) / (divisors[at] ?? 1)) : null));
-    return {
-      name,
-      concurrency: this.perSecond(this.of('gate.concurrency', name)),
-      inFlight: this.perSecond(this.of('gate.in_flight', name)),
-      queued: this.perSecond(this.of('gate.queued', name)),
-      serviceMs: meanMs('gate.service_time', this.seconds),
-      waitMs: meanMs('gate.wait.duration', admitted),
-      shed: sum(PRIORITIES.flatMap((priority) => this.of('gate.refusals', name, priority, 'overloaded'))),
-    };
-  }
-
-  private added(series: readonly number[][]): number[] {
-    return this.seconds.map((_, at) => sum(series.map((amounts) => amounts[at] ?? 0)));
-  }
-
-  private perSecond(amounts: readonly number[]): number[] {
-    return amounts.map((amount, at) => rounded(amount / (this.seconds[at] ?? 1)));
-  }
-}
-
-function rounded(value: number): number {
-  return Number(value.toPrecision(4));
+/** Those in force, and any other that has counted requests in the range, such as one that a reload has removed. */
+function rulesIn(past: Past, ledgers: readonly Ledger[], totals: readonly Reading[]): RuleFlow[] {
+  const seen = new Set([...labelsOf(totals, 'rule.decisions'), ...labelsOf(totals, 'limiter.decisions')]);
+  const weigh = (rule: Counting): number =>
+    seen.has(rule.name) ? sum(OUTCOMES.flatMap((outcome) => past.decisions(rule, outcome))) : 0;
+  // Routes may share a rule's name, and so its figures.
+  const inForce = new Map<string, Counting>(ledgers.map((ledger) => [ledger.name, ledger]));
+  const others = [...seen]
+    .filter((name) => !inForce.has(name))
+    .map((name): Counting => ({ name, kind: 'rule', dryRun: false }));
+  return greatest([...inForce.values(), ...others.filter((rule) => weigh(rule) > 0)], weigh).map((rule) => ({
+    name: rule.name,
+    dryRun: rule.dryRun,
+    flow: past.flow((outcome) => [past.decisions(rule, outcome)]),
+  }));
 }
 
 /** The first label of each of a metric's series. */

@@ -1,14 +1,9 @@
-import { BANNED } from '../algorithms/meter.js';
-import { formatDuration } from '../base/duration.js';
-import { isSlot } from '../limiter/charge.js';
-import type { NamedLimit } from '../limiter/limit.js';
-import type { LimitSettings } from '../limiter/limit-options.js';
 import { nameIn } from '../metrics/watchers.js';
 import type { Plan, PlannedLimit, Plans } from '../rules/plans.js';
 import type { Rule } from '../rules/rule.js';
 import type { RuleSet } from '../rules/rule-set.js';
-import { counterOf, type Item, type StoreAnswer } from '../stores/store.js';
-import type { Account, Finding, Ledger } from './subject.js';
+import { accountOf, type Entry, termsOf } from './account.js';
+import type { Account, Ledger } from './subject.js';
 import { type Source, TypedKey } from './typed-key.js';
 
 const WHAT_TO_TYPE: Record<Source, string> = {
@@ -23,17 +18,14 @@ const WHAT_TO_TYPE: Record<Source, string> = {
   key: 'what the key function returns',
 };
 
-interface Entry extends Item {
-  readonly limit: NamedLimit;
-  readonly tier: string | undefined;
-  readonly guessed: boolean;
-}
-
-/** Those that have a limit. `name` is the middleware's. */
-export function ledgersOf(name: string, rules: RuleSet): RuleLedger[] {
+/**
+ * Those that have a limit. `name` is the middleware's. With `anyText`, there is a JSON API, whose calls may give any
+ * text where a rule expects an address.
+ */
+export function ledgersOf(name: string, rules: RuleSet, anyText = false): RuleLedger[] {
   return rules.rules
     .filter(({ plans }) => plans !== undefined)
-    .map((rule) => new RuleLedger(nameIn(name, rule.name), rule, rules));
+    .map((rule) => new RuleLedger(nameIn(name, rule.name), rule, rules, anyText));
 }
 
 export class RuleLedger implements Ledger {
@@ -43,13 +35,15 @@ export class RuleLedger implements Ledger {
   private readonly rule: Rule;
   private readonly plans: Plans;
   private readonly rules: RuleSet;
+  private readonly anyText: boolean;
 
-  constructor(name: string, rule: Rule, rules: RuleSet) {
+  constructor(name: string, rule: Rule, rules: RuleSet, anyText: boolean) {
     this.name = name;
     this.dryRun = rule.config.dryRun === true;
     this.rule = rule;
     this.plans = rule.plans as Plans;
     this.rules = rules;
+    this.anyText = anyText;
   }
 
   get keyAdvice(): string {
@@ -75,22 +69,11 @@ export class RuleLedger implements Ledger {
   }
 
   find(text: string, byName: boolean): Account | undefined {
-    const typed = new TypedKey(text, this.rules, byName);
+    const typed = new TypedKey(text, this.rules, { byName, anyText: this.anyText });
     // On every tier, since the caller may have been on another, or be on another next.
-    const everywhere = this.entries(typed, this.plans.all(typed.caller));
-    const own = distinct(everywhere, counterOf).filter(({ key }) => (key === 'global') === (text === 'global'));
-    if (own.length === 0) return undefined;
-    const { engine } = this.rules;
-    const change = (kind: 'block' | 'reset', item: Item): unknown => engine.change(kind, [item]);
-    const shown = this.knowsTier(typed) ? this.entries(typed, [this.planOf(typed)]) : everywhere;
-    const meant = shown.filter(({ key }) => text !== 'global' || key === 'global');
-    return {
-      inspect: () =>
-        Promise.all(distinct(meant, (entry) => `${counterOf(entry)} ${entry.tier}`).map((entry) => this.read(entry))),
-      // Requests in flight still hold their slots, so of those only a ban is lifted.
-      reset: () => Promise.all(own.map((item) => change(isSlot(item) ? 'block' : 'reset', item))),
-      ban: (ms) => Promise.all(own.map((item) => change('block', { ...item, cost: ms }))),
-    };
+    const changed = this.entries(typed, this.plans.all(typed.caller));
+    const shown = this.knowsTier(typed) ? this.entries(typed, [this.planOf(typed)]) : changed;
+    return accountOf(this, this.rules.engine, text, { shown, changed });
   }
 
   /** A tier that a token or a function gives is known only during a request. */
@@ -112,7 +95,7 @@ export class RuleLedger implements Ledger {
       plan.flatMap((planned) =>
         typed.candidates(this.sourcesOf(planned)).map(({ key, fallback, guessed }) => {
           const listed = !fallback && (planned.key ?? this.rule.key)?.listed;
-          return { limit: listed ? planned.listedLimit : planned.limit, key, cost: 0, tier, guessed };
+          return { limit: listed ? planned.listedLimit : planned.limit, key, tier, guessed };
         }),
       ),
     );
@@ -121,34 +104,4 @@ export class RuleLedger implements Ledger {
   private sourcesOf({ key = this.rule.key }: PlannedLimit): Source[] {
     return key?.parts.map(({ source }) => source) ?? ['key'];
   }
-
-  private async read({ limit, key, tier, guessed }: Entry): Promise<Finding> {
-    const [answer] = (await this.rules.engine.check([{ limit, key, cost: 0 }])) as [StoreAnswer];
-    return {
-      rule: this.name,
-      limit: nameIn(this.name, limit.name),
-      key,
-      tier: tier ?? null,
-      terms: termsOf(limit.settings),
-      used: answer.inUse,
-      remaining: answer.remaining,
-      resetMs: answer.resetMs,
-      bannedMs: answer.status === BANNED ? answer.retryAfterMs : 0,
-      dryRun: this.dryRun,
-      degraded: answer.degraded,
-      guessed,
-    };
-  }
-}
-
-function distinct<Value>(values: readonly Value[], identify: (value: Value) => string): Value[] {
-  return [...new Map(values.map((value) => [identify(value), value])).values()];
-}
-
-function termsOf({ algorithm, limit, per, period, burst }: LimitSettings): string {
-  if (limit === Infinity) return 'unlimited';
-  const amount = limit.toLocaleString('en');
-  if (algorithm === 'concurrent') return `${amount} at a time`;
-  const rate = `${amount} per ${period ?? formatDuration(per).replace(/^1 /, '')}`;
-  return algorithm === 'token-bucket' && burst !== limit ? `${rate}, burst ${burst.toLocaleString('en')}` : rate;
 }

@@ -14,8 +14,14 @@ export interface Candidate {
   readonly guessed: boolean;
 }
 
+interface Setting {
+  /** It was typed for this rule in particular. */
+  readonly byName: boolean;
+  /** Text that is no address may have been counted in an address's place, as a hash. */
+  readonly anyText: boolean;
+}
+
 const WITH_SOURCE = /^(ip|caller|certificate|jwt|header|query|param|key|preflight)(?::(.+)|#([\w-]{22}))$/s;
-const HASHED: readonly Source[] = ['header', 'query', 'param', 'key'];
 
 /**
  * What an operator typed for a caller: a key as the dashboard shows it, or the address, name or value that it comes
@@ -26,13 +32,12 @@ export class TypedKey {
   readonly caller: Caller | undefined;
   private readonly text: string;
   private readonly rules: RuleSet;
-  private readonly byName: boolean;
+  private readonly setting: Setting;
 
-  /** `byName` is whether it was typed for this rule in particular. */
-  constructor(text: string, rules: RuleSet, byName: boolean) {
+  constructor(text: string, rules: RuleSet, setting: Setting) {
     this.text = text;
     this.rules = rules;
-    this.byName = byName;
+    this.setting = setting;
     this.caller = [text, ...text.split('|')]
       .map((piece) => this.callerOf(piece.replace(/^(caller|header):/, '')))
       .find((caller) => caller !== undefined);
@@ -40,12 +45,13 @@ export class TypedKey {
 
   /** For a limit whose key has these parts. */
   candidates(sources: readonly Source[]): Candidate[] {
-    if (sources.every((source) => source === 'global'))
-      return [{ key: sources.join('|'), fallback: false, guessed: false }];
+    if (sources.every((source) => source === 'global')) return [{ key: 'global', fallback: false, guessed: false }];
     const pieces = sources.length === 1 ? [this.text] : this.text.split('|');
-    const parts = pieces.length === sources.length ? sources.map((source, at) => this.part(source, pieces[at])) : [];
+    const parts =
+      pieces.length === sources.length ? sources.map((source, at) => this.partOrText(source, pieces[at])) : [];
     const key = parts.length > 0 && !parts.includes(undefined) ? parts.join('|') : undefined;
-    const guessed = !WITH_SOURCE.test(this.text) && sources.every((source) => HASHED.includes(source));
+    const guessed =
+      !WITH_SOURCE.test(this.text) && parts.every((part) => /^(header|query|param|key)#/.test(part ?? ''));
     const fallback = this.fallback();
     return [
       ...(key === undefined ? [] : [{ key, fallback: false, guessed }]),
@@ -57,6 +63,10 @@ export class TypedKey {
     const [, preflight = '', rest] = /^(preflight:)?(.*)$/s.exec(this.text) ?? [];
     const address = this.part('ip', rest);
     return address && preflight + address;
+  }
+
+  private partOrText(source: Source, piece: string | undefined): string | undefined {
+    return this.part(source, piece) ?? (source === 'ip' && this.setting.anyText ? this.part('key', piece) : undefined);
   }
 
   private part(source: Source, piece = ''): string | undefined {
@@ -73,7 +83,7 @@ export class TypedKey {
       case 'jwt':
       case 'certificate': {
         // These are kept in the clear, so text that may have been meant for another rule is not taken for one.
-        const meant = stated !== undefined || (this.byName && this.addressOf(value) === undefined);
+        const meant = stated !== undefined || (this.setting.byName && this.addressOf(value) === undefined);
         return meant && this.rules.callers.withKey(value) === undefined ? clearKey(source, value) : undefined;
       }
       default:

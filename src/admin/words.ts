@@ -10,7 +10,7 @@ const SPANS = [
 
 /** Whole from 10 up, and finer below. */
 export function figure(value: number): string {
-  return value.toLocaleString('en', value >= 10 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 2 });
+  return value.toLocaleString('en', { maximumFractionDigits: value >= 10 ? 0 : value >= 1 ? 1 : 2 });
 }
 
 /** Its two largest units, from the next whole second: `1 h 30 min`. */
@@ -26,7 +26,8 @@ export function span(ms: number): string {
 }
 
 export function usageOf({ used, remaining }: Counter): string {
-  return `${figure(used)} used${remaining === null ? '' : `, ${figure(remaining)} left`}`;
+  // Up, as `remaining` is rounded down, so that the two make the whole.
+  return `${figure(used >= 10 ? Math.ceil(used - 1e-6) : used)} used${remaining === null ? '' : `, ${figure(remaining)} left`}`;
 }
 
 /** What else there is to know of a counter. */
