@@ -89,8 +89,7 @@ export function asFailure(error: unknown): unknown {
   return error || new Error('A rateLimit function threw');
 }
 
-export function describeRefusal({ refusal, headers }: Verdict): Refusal {
-  const { status, body } = refusal as HttpRefusal;
-  const at = headers.indexOf('Retry-After');
-  return { status, ...JSON.parse(body), retryAfterSeconds: at < 0 ? undefined : Number(headers[at + 1]) };
+export function describeRefusal({ refusal }: Verdict): Refusal {
+  const { status, error, message, retryAfterMs } = refusal as HttpRefusal;
+  return { status, error: error as Refusal['error'], message, retryAfterMs };
 }

@@ -6,7 +6,7 @@ import type { RuleEvents } from '../rules/rule-set.js';
 import type { RateLimitInfo, Verdict } from '../rules/verdict.js';
 import { type HttpRefusal, overloadResponse } from '../signals/refusal.js';
 import { readAddress } from './address.js';
-import { Checkpoint, describeRefusal } from './checkpoint.js';
+import { asFailure, Checkpoint, describeRefusal } from './checkpoint.js';
 import { keptLead, takesLead, toRecord } from './headers.js';
 import { follow, NodeRequest, setHeaders } from './node-http.js';
 import type { AdapterOptions, Refusal } from './options.js';
@@ -22,7 +22,7 @@ declare module 'koa' {
   }
 }
 
-/** The standard refusal is on `context`, to be changed or replaced. */
+/** The status and the headers are set. If it sets no body, the standard one is sent. */
 type Refuse = (context: Context, refusal: Refusal) => unknown;
 
 /**
@@ -42,8 +42,8 @@ export function rateLimit(
     if (takesLead(verdict, state, state.rateLimit) && !response.headersSent) setHeaders(response, verdict.headers);
     if (verdict.info !== undefined) state.rateLimit = verdict.info;
     if (verdict.refusal === undefined) return next().catch((error) => answerError(error, verdict, context));
-    setRefusal(context, verdict.refusal);
-    return checkpoint.refuserOf(verdict)?.(context, describeRefusal(verdict));
+    const own = checkpoint.refuserOf(verdict);
+    return own === undefined ? setRefusal(context, verdict.refusal) : refuseBy(own, verdict, context);
   };
 
   return withEvents<Middleware>((context, next) => {
@@ -78,6 +78,18 @@ function setRefusal({ response }: Context, { status, body }: HttpRefusal): void 
   response.status = status;
   response.set('Content-Type', 'application/json');
   response.body = body;
+}
+
+async function refuseBy(own: Refuse, verdict: Verdict, context: Context): Promise<void> {
+  const refusal = verdict.refusal as HttpRefusal;
+  const before = context.body;
+  context.status = refusal.status;
+  try {
+    await own(context, describeRefusal(verdict));
+  } catch (error) {
+    throw asFailure(error);
+  }
+  if (context.body === before) setRefusal(context, { ...refusal, status: context.status });
 }
 
 function answerError(error: unknown, verdict: Verdict, context: Context): void {

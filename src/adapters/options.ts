@@ -9,8 +9,8 @@ export interface Refusal {
   error: 'rate_limit_exceeded' | 'quota_exceeded' | 'overloaded' | 'store_unavailable' | 'unauthorized';
   /** The sentence that the standard body would have held. */
   message: string;
-  /** As in `Retry-After`; missing if no wait helps. */
-  retryAfterSeconds: number | undefined;
+  /** `Infinity` if no wait helps. */
+  retryAfterMs: number;
 }
 
 export type WaitUntil = (work: Promise<unknown>) => void;

@@ -53,14 +53,15 @@ let dropped: FinalizationRegistry<Ending> | undefined;
 /** Finishes a verdict exactly once, and before the response ends, after which a serverless instance may be frozen. */
 export class Ending {
   private readonly verdict: Verdict;
-  private readonly request: WebRequest<unknown>;
+  /** Not the request itself, through which the body would never be collected. */
+  private readonly sendsBody: boolean;
   private status: number | undefined = undefined;
   private ended = false;
   private work: Eventually<unknown> = undefined;
 
   constructor(verdict: Verdict, request: WebRequest<unknown>) {
     this.verdict = verdict;
-    this.request = request;
+    this.sendsBody = request.method !== 'HEAD';
     request.whenGone(() => this.end());
   }
 
@@ -71,7 +72,7 @@ export class Ending {
     if (!this.ended) begin?.(this.status);
     const holds = begin !== undefined || charges.some(({ items }) => items.some(isSlot));
     // Only then is the body looked at, which costs a runtime its short cuts for text and files.
-    if (holds && !this.ended && this.request.method !== 'HEAD' && isOrdinary(response)) {
+    if (holds && !this.ended && this.sendsBody && isOrdinary(response)) {
       // Bun works out a file's type when the headers are first read, and cannot once the body has been taken.
       const { headers, status, statusText, body } = response;
       if (body !== null && !body.locked) return new Response(watched(body, this), { headers, status, statusText });

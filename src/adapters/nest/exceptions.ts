@@ -1,7 +1,7 @@
 import { type ArgumentsHost, Catch, HttpException } from '@nestjs/common';
 import { BaseExceptionFilter } from '@nestjs/core';
 import { RejectedError } from '../../base/errors.js';
-import { overloadResponse } from '../../signals/refusal.js';
+import { type HttpRefusal, overloadResponse } from '../../signals/refusal.js';
 import { setPlatformHeaders } from './platform.js';
 
 /** How the guard refuses, so that exception filters see it. The headers are set by then. */
@@ -15,13 +15,17 @@ export class RateLimitException extends HttpException {
   }
 }
 
+export function exceptionFor({ status, error, message }: HttpRefusal, body?: unknown): RateLimitException {
+  return new RateLimitException(body ?? { error, message }, status);
+}
+
 /** Answers a `RejectedError` that escapes a handler with 503 and its hint, where Nest would send a 500. */
 export class RejectionFilter extends BaseExceptionFilter<RejectedError> {
   override catch(error: RejectedError, host: ArgumentsHost): void {
     if (host.getType() !== 'http') throw error;
     const { refusal, headers } = overloadResponse(error.retryAfterMs);
     setPlatformHeaders(host.getArgByIndex(1), headers);
-    super.catch(new RateLimitException(JSON.parse(refusal.body), refusal.status) as never, host);
+    super.catch(exceptionFor(refusal) as never, host);
   }
 }
 Catch(RejectedError)(RejectionFilter);

@@ -6,7 +6,7 @@ import type { RuleEvents } from '../../rules/rule-set.js';
 import type { Verdict } from '../../rules/verdict.js';
 import { type Checkpoint, describeRefusal } from '../checkpoint.js';
 import { Controllers, optionsOf } from './controllers.js';
-import { RateLimitException } from './exceptions.js';
+import { exceptionFor } from './exceptions.js';
 import type { NestRequest, Refuse } from './options.js';
 import { applyToPlatform, translate } from './platform.js';
 
@@ -42,9 +42,9 @@ function enforce(checkpoint: Checkpoint<Refuse>, verdict: Verdict, context: Exec
   const { refusal } = verdict;
   if (refusal === undefined) return true;
   const refuse = checkpoint.refuserOf(verdict);
-  if (refuse === undefined) throw new RateLimitException(JSON.parse(refusal.body), refusal.status);
+  if (refuse === undefined) throw exceptionFor(refusal);
   return Promise.resolve(refuse(request, describeRefusal(verdict))).then((body) => {
-    throw new RateLimitException(body ?? JSON.parse(refusal.body), refusal.status);
+    throw exceptionFor(refusal, body);
   });
 }
 

@@ -17,7 +17,7 @@ export function refusing(front) {
       status: 429,
       error: 'rate_limit_exceeded',
       message: 'Too many requests. Please retry after 60 seconds.',
-      retryAfterSeconds: 60,
+      retryAfterMs: 60_000,
     });
   });
 
