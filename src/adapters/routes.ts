@@ -4,7 +4,8 @@ import { Emitter, type Listenable } from '../base/events.js';
 import { isRecord } from '../base/options.js';
 import { LIMIT_FIELDS } from '../limiter/limit-options.js';
 import { DEFAULT_NAME } from '../limiter/limit-set.js';
-import type { RuleEvents } from '../rules/rule-set.js';
+import { RULES } from '../rules/handle.js';
+import type { RuleEvents, RuleSet } from '../rules/rule-set.js';
 import { isForGateAlone } from '../rules/schema/rule.js';
 import { Checkpoint } from './checkpoint.js';
 import { COUNTING_FIELDS } from './options.js';
@@ -26,6 +27,8 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
   private readonly events = new Emitter<RuleEvents>('decision');
   /** Events are not built until someone listens, so these are only relayed from then on. */
   private readonly unheard: Checkpoint<Refuse>[] = [];
+  private readonly inForce: RuleSet[] = [];
+  private readonly followers = new Set<(rules: RuleSet) => void>();
 
   constructor(options: object) {
     if (!isRecord(options)) throw invalid('options', options, "use a rule such as { limit: 100, per: '1m' }, or {}");
@@ -33,6 +36,7 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
     // Settings alone are checked beside a rule that is never asked.
     const checkpoint = this.open(hasRules ? options : { ...options, ...UNLIMITED });
     this.main = hasRules ? checkpoint : undefined;
+    if (hasRules) this.inForce.push(checkpoint.rules);
     const { engine, gates } = checkpoint.rules;
     this.inherited = {
       ...without({ ...(options.policy as object), ...options }, OWN_FIELDS),
@@ -51,7 +55,10 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
       const inherited = isForGateAlone(options)
         ? without(this.inherited, COUNTING_FIELDS)
         : { key: 'ip', ...this.inherited };
-      return this.open({ name, ...inherited, ...options });
+      const checkpoint = this.open({ name, ...inherited, ...options });
+      this.inForce.push(checkpoint.rules);
+      for (const each of this.followers) each(checkpoint.rules);
+      return checkpoint;
     } catch (error) {
       throw error instanceof OptionError ? new OptionError(`${name}: ${error.message}`) : error;
     }
@@ -61,6 +68,12 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
     const off = this.events.on(name, listener);
     this.relay();
     return off;
+  }
+
+  [RULES](each: (rules: RuleSet) => void): () => void {
+    for (const rules of this.inForce) each(rules);
+    this.followers.add(each);
+    return () => void this.followers.delete(each);
   }
 
   private open(options: Options): Checkpoint<Refuse> {

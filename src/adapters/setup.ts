@@ -1,5 +1,6 @@
 import { readClock } from '../base/clock.js';
 import type { Listenable } from '../base/events.js';
+import { RULES } from '../rules/handle.js';
 import type { RateLimitOptions } from '../rules/options.js';
 import { type RuleEvents, RuleSet } from '../rules/rule-set.js';
 import { readRateLimitOptions } from '../rules/schema/policy.js';
@@ -19,5 +20,9 @@ export function withEvents<Middleware extends object>(
   middleware: Middleware,
   rules: RuleSet,
 ): Middleware & Listenable<RuleEvents> {
-  return Object.assign(middleware, { on: rules.events.on.bind(rules.events) });
+  const follow = (each: (rules: RuleSet) => void): (() => void) => {
+    each(rules);
+    return () => {};
+  };
+  return Object.assign(middleware, { on: rules.events.on.bind(rules.events), [RULES]: follow });
 }

@@ -2,7 +2,8 @@ import { type CanActivate, type ExecutionContext, Inject } from '@nestjs/common'
 import { OptionError } from '../../base/errors.js';
 import type { Listenable } from '../../base/events.js';
 import type { Eventually } from '../../base/eventually.js';
-import type { RuleEvents } from '../../rules/rule-set.js';
+import { RULES } from '../../rules/handle.js';
+import type { RuleEvents, RuleSet } from '../../rules/rule-set.js';
 import type { Verdict } from '../../rules/verdict.js';
 import { type Checkpoint, describeRefusal } from '../checkpoint.js';
 import { Controllers, optionsOf } from './controllers.js';
@@ -22,6 +23,10 @@ export class RateLimitGuard implements CanActivate, Listenable<RuleEvents> {
   constructor(controllers: Controllers) {
     this.controllers = controllers;
     this.on = controllers.routes.on.bind(controllers.routes);
+  }
+
+  [RULES](each: (rules: RuleSet) => void): () => void {
+    return this.controllers.routes[RULES](each);
   }
 
   canActivate(context: ExecutionContext & { [JUDGED]?: true }): Eventually<boolean> {
