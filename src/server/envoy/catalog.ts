@@ -51,6 +51,8 @@ type Level = ReadonlyMap<string, Choices>;
 
 /** Finds the limit and the counter that a descriptor stands for. */
 export class Catalog {
+  /** The files' limits. */
+  readonly rules: EnvoyRule[] = [];
   private readonly engine: Engine;
   private readonly onFailure: FailureMode | undefined;
   private readonly domains: ReadonlyMap<string, Level>;
@@ -94,6 +96,7 @@ export class Catalog {
         splits: value === undefined || (isWildcard && !pooled),
         below: this.levelOf(below, path),
       };
+      if (node.rule !== undefined) this.rules.push(node.rule);
       const choices: Choices = level.get(key) ?? { byValue: new Map(), wildcards: [], otherwise: undefined };
       level.set(key, choices);
       if (value === undefined) choices.otherwise = node;
@@ -145,7 +148,7 @@ function choose(choices: Choices | undefined, value: string): Node | undefined {
 }
 
 /** Only an address that Envoy vouches for is kept in the clear. */
-function keyFor(splitting: readonly Entry[]): string {
+export function keyFor(splitting: readonly Entry[]): string {
   const [first] = splitting;
   if (first === undefined) return 'global';
   if (splitting.length > 1) return keyOf(splitting.map(({ value }) => value));
