@@ -1,5 +1,6 @@
 import { Buffer } from 'node:buffer';
 import type { ServerResponse } from 'node:http';
+import { endSoon } from './outbox.js';
 
 const NO_BYTES = Buffer.alloc(0);
 /** Up to this size, a last chunk is quicker as text, which Node joins to the head. */
@@ -40,13 +41,16 @@ export class Relay {
 
   end(): void {
     const { response, lastChunk } = this;
-    if (lastChunk === undefined || lastChunk.length > SMALL_BYTES) response.end(lastChunk);
-    else response.end(lastChunk.toString('latin1'), 'latin1');
+    this.bodyStarted = true;
+    endSoon(
+      response,
+      lastChunk !== undefined && lastChunk.length <= SMALL_BYTES ? lastChunk.toString('latin1') : lastChunk,
+    );
   }
 
   /** Node keeps the head back for the first chunk, which in an event stream may be long in coming. */
   private sendHead(): void {
     // Not `flushHeaders`, which writes it as UTF-8 and so changes any header that is not ASCII.
-    if (!this.bodyStarted && !this.response.writableEnded) this.response.write(NO_BYTES);
+    if (!this.bodyStarted) this.response.write(NO_BYTES);
   }
 }

@@ -1,10 +1,11 @@
 import type { ServerResponse } from 'node:http';
-import { follow, sendRefusal } from '../../adapters/node-http.js';
+import { follow } from '../../adapters/node-http.js';
 import { addCorsHeaders } from '../../rules/cors.js';
 import type { Verdict } from '../../rules/verdict.js';
 import type { HttpRefusal } from '../../signals/refusal.js';
 import { cutOff } from '../listener.js';
 import type { Wish } from './entrance.js';
+import { endSoon } from './outbox.js';
 
 /** How long a client that is still sending has to notice its refusal. */
 const LINGER_MS = 5000;
@@ -26,7 +27,7 @@ export class Reply {
   /** Answers a request that the rules have judged, and that goes no further. */
   turnAway(verdict: Verdict, refusal: HttpRefusal): void {
     follow(this.response, verdict);
-    if (refusal === verdict.refusal) sendRefusal(this.response, refusal, verdict.headers);
+    if (refusal === verdict.refusal) endSoon(this.writeHead(refusal, verdict.headers), refusal.body);
     else this.refuse(refusal, verdict.headers);
   }
 
@@ -34,7 +35,7 @@ export class Reply {
   refuse(refusal: HttpRefusal, headers: readonly string[] = NO_HEADERS): void {
     const { response } = this;
     if (response.headersSent) cutOff(response.req.socket);
-    else sendRefusal(response, refusal, this.complete(refusal, headers));
+    else endSoon(this.writeHead(refusal, this.complete(refusal, headers)), refusal.body);
   }
 
   /** For a body that is not worth reading to its end. */
@@ -46,12 +47,17 @@ export class Reply {
       this.refuse(refusal, headers);
       return;
     }
-    const framing = ['Content-Type', 'application/json', 'Content-Length', `${refusal.body.length}`];
-    response.writeHead(refusal.status, [...this.complete(refusal, headers), ...framing]).write(refusal.body);
+    this.writeHead(refusal, this.complete(refusal, headers)).write(refusal.body);
     // To close with bytes unread is a reset, which can destroy the answer before the client has read it.
     const timer = setTimeout(() => response.end(), LINGER_MS);
     response.once('close', () => clearTimeout(timer));
     request.once('end', () => response.end()).resume();
+  }
+
+  private writeHead({ status, body }: HttpRefusal, headers: readonly string[]): ServerResponse {
+    const all = headers.slice();
+    all.push('Content-Type', 'application/json', 'Content-Length', `${body.length}`);
+    return this.response.writeHead(status, all);
   }
 
   private complete({ status }: HttpRefusal, headers: readonly string[]): string[] {
