@@ -1,0 +1,121 @@
+import { expect, it } from 'vitest';
+import { createLimiter, manualClock } from '../../index.js';
+import { consume } from './index.js';
+
+/** What moto cannot do: a queue on virtual time, whose calls can be made to fail. */
+function setUp(count: number, optionsOn: (tools) => object) {
+  const clock = manualClock();
+  const sleep = (ms) => new Promise<void>((resolve) => clock.after(ms, resolve));
+  const messages = Array.from({ length: count }, () => ({ visibleAt: 0, receives: 0 }));
+  const calls = { ReceiveMessage: [], DeleteMessageBatch: [], ChangeMessageVisibilityBatch: [] };
+  const faults = {};
+  const hide = (id, seconds) => Object.assign(messages[id], { visibleAt: clock.now() + 1000 * seconds });
+  async function send({ input, constructor: { name } }) {
+    const call = name.replace('Command', '');
+    calls[call].push(input);
+    await sleep(10);
+    if (faults[call]) return faults[call](input);
+    if (call !== 'ReceiveMessage') {
+      for (const entry of input.Entries) hide(entry.ReceiptHandle, entry.VisibilityTimeout ?? Infinity);
+      return {};
+    }
+    const ids = [...messages.keys()].filter((id) => messages[id].visibleAt <= clock.now());
+    const given = ids.slice(0, input.MaxNumberOfMessages);
+    for (const id of given) hide(id, input.VisibilityTimeout).receives++;
+    if (given.length === 0) await sleep(1000 * input.WaitTimeSeconds);
+    return { Messages: given.map((id) => ({ ReceiptHandle: id })) };
+  }
+  const options = {
+    client: { send },
+    queueUrl: 'q',
+    clock,
+    random: () => 1,
+    handler() {},
+    ...optionsOn({ clock, sleep }),
+  };
+  const consumer = consume(options as never);
+  consumer.on('error', () => {});
+  /** In small steps, since the consumer lets the event loop turn before it receives. */
+  const pass = async (ms, step = 10) => {
+    for (let passed = 0; passed < ms; passed += step) await clock.advance(step);
+  };
+  const deleted = () => messages.filter(({ visibleAt }) => visibleAt === Infinity).length;
+  return { consumer, messages, calls, faults, pass, deleted };
+}
+
+it('receives and deletes in full batches, and polls an idle queue once at a time', async () => {
+  const { calls, pass, deleted } = setUp(500, () => ({ gate: { concurrency: 1000 } }));
+  await pass(1000);
+  expect([deleted(), calls.DeleteMessageBatch.length]).toEqual([500, 50]);
+  await pass(20_000, 100);
+  calls.ReceiveMessage.length = 0;
+  await pass(50_000, 100);
+  expect(calls.ReceiveMessage.length).toBeLessThanOrEqual(10);
+});
+
+it('has nothing delivered twice while a permit takes longer than the visibility timeout', async () => {
+  const { messages, pass, deleted } = setUp(4, ({ clock }) => ({
+    limiter: createLimiter({ limit: 1, per: '2m', clock }),
+    key: () => 'unknown before the message is',
+  }));
+  await pass(7 * 60_000, 500);
+  expect([deleted(), messages.map(({ receives }) => receives)]).toEqual([4, [1, 1, 1, 1]]);
+});
+
+it("meets a limiter's rate, though its burst is less than a receive takes", async () => {
+  const { consumer, pass } = setUp(3000, ({ clock }) => ({
+    limiter: createLimiter({ limit: 200, per: '1s', burst: 1, clock }),
+  }));
+  await pass(10_000, 1);
+  expect(consumer.stats().handled).toBeGreaterThan(0.98 * 2000);
+});
+
+it('aborts the handler of a message that it could not keep hidden', async () => {
+  let signal;
+  const { faults, pass } = setUp(1, ({ sleep }) => ({
+    handler(_, context) {
+      signal ??= context.signal;
+      return sleep(60_000);
+    },
+  }));
+  faults.ChangeMessageVisibilityBatch = () => Promise.reject(new Error('denied'));
+  await pass(29_000, 100);
+  expect(signal.aborted).toBe(false);
+  await pass(7000, 100);
+  expect(signal.aborted).toBe(true);
+});
+
+it('repeats the deletes that failed through no fault of their own', async () => {
+  const { calls, faults, pass } = setUp(3, () => ({}));
+  faults.DeleteMessageBatch = () => {
+    faults.DeleteMessageBatch = undefined;
+    return { Failed: [true, false].map((SenderFault, index) => ({ Id: `${index}`, SenderFault })) };
+  };
+  await pass(2000);
+  expect(calls.DeleteMessageBatch.map(({ Entries }) => Entries.map((entry) => entry.ReceiptHandle))).toEqual([
+    [0, 1, 2],
+    [1],
+  ]);
+});
+
+it('stops receiving while deletes are not answered, and backs off while receives fail', async () => {
+  const stuck = setUp(1000, () => ({}));
+  stuck.faults.DeleteMessageBatch = () => new Promise(() => {});
+  await stuck.pass(5000);
+  expect(stuck.consumer.stats().handled).toBe(210);
+
+  const failing = setUp(1, () => ({}));
+  failing.faults.ReceiveMessage = () => Promise.reject(new Error('down'));
+  await failing.pass(60_000, 100);
+  expect(failing.calls.ReceiveMessage.length).toBeLessThan(15);
+});
+
+it.each([
+  [{ client: undefined }, 'client is missing: use an SQSClient'],
+  [{ queueUrl: '' }, 'queueUrl is ""'],
+  [{ visibilityTimeout: 30 }, "visibilityTimeout is 30: use whole seconds, from '2s'"],
+  [{ waitTime: '21s' }, 'waitTime is "21s"'],
+  [{ deadLetter: { queueUrl: 'q' } }, 'use another queue than queueUrl'],
+])('refuses the options %o', (options, message) => {
+  expect(() => setUp(0, () => options)).toThrow(message);
+});
