@@ -24,9 +24,6 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
   /** For routes with no options of their own. Missing if the application gave only settings. */
   readonly main: Checkpoint<Refuse> | undefined;
   private readonly inherited: Options;
-  private readonly events = new Emitter<RuleEvents>('decision');
-  /** Events are not built until someone listens, so these are only relayed from then on. */
-  private readonly unheard: Checkpoint<Refuse>[] = [];
   private readonly inForce: RuleSet[] = [];
   private readonly followers = new Set<(rules: RuleSet) => void>();
 
@@ -34,7 +31,7 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
     if (!isRecord(options)) throw invalid('options', options, "use a rule such as { limit: 100, per: '1m' }, or {}");
     const hasRules = [...OWN_FIELDS, 'gate'].some((field) => field in options);
     // Settings alone are checked beside a rule that is never asked.
-    const checkpoint = this.open(hasRules ? options : { ...options, ...UNLIMITED });
+    const checkpoint = new Checkpoint<Refuse>(hasRules ? options : { ...options, ...UNLIMITED });
     this.main = hasRules ? checkpoint : undefined;
     if (hasRules) this.inForce.push(checkpoint.rules);
     const { engine, gates } = checkpoint.rules;
@@ -55,7 +52,7 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
       const inherited = isForGateAlone(options)
         ? without(this.inherited, COUNTING_FIELDS)
         : { key: 'ip', ...this.inherited };
-      const checkpoint = this.open({ name, ...inherited, ...options });
+      const checkpoint = new Checkpoint<Refuse>({ name, ...inherited, ...options });
       this.inForce.push(checkpoint.rules);
       for (const each of this.followers) each(checkpoint.rules);
       return checkpoint;
@@ -65,28 +62,18 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
   }
 
   on<Name extends keyof RuleEvents>(name: Name, listener: (event: RuleEvents[Name]) => void): () => void {
-    const off = this.events.on(name, listener);
-    this.relay();
-    return off;
+    // Listened to only for its checks, which must not wait for the first route.
+    const stops = [new Emitter<RuleEvents>('decision').on(name, listener)];
+    stops.push(this[RULES](({ events }) => stops.push(events.on(name, listener))));
+    return () => {
+      for (const stop of stops) stop();
+    };
   }
 
   [RULES](each: (rules: RuleSet) => void): () => void {
     for (const rules of this.inForce) each(rules);
     this.followers.add(each);
     return () => void this.followers.delete(each);
-  }
-
-  private open(options: Options): Checkpoint<Refuse> {
-    const checkpoint = new Checkpoint<Refuse>(options);
-    this.unheard.push(checkpoint);
-    if (this.events.heard) this.relay();
-    return checkpoint;
-  }
-
-  private relay(): void {
-    for (const { rules } of this.unheard.splice(0)) {
-      rules.events.on('decision', (event) => this.events.emit('decision', event));
-    }
   }
 }
 

@@ -73,9 +73,9 @@ export class Ending {
     const holds = begin !== undefined || charges.some(({ items }) => items.some(isSlot));
     // Only then is the body looked at, which costs a runtime its short cuts for text and files.
     if (holds && !this.ended && this.sendsBody && isOrdinary(response)) {
-      // Bun works out a file's type when the headers are first read, and cannot once the body has been taken.
+      // In this order: Bun notes a file's type when the headers are first read, and cannot once the body is taken.
       const { headers, status, statusText, body } = response;
-      if (body !== null && !body.locked) return new Response(watched(body, this), { headers, status, statusText });
+      if (body?.locked === false) return typed(new Response(watched(body, this), { headers, status, statusText }));
     }
     await this.end();
     return response;
@@ -94,6 +94,13 @@ export class Ending {
     }
     return this.work;
   }
+}
+
+/** Bun gives text its type only as it sends it, and a stream none, which would leave a browser to guess at HTML. */
+function typed(response: Response): Response {
+  const lost = 'Bun' in globalThis && !response.headers.has('Content-Type');
+  if (lost) response.headers.set('Content-Type', 'text/plain;charset=utf-8');
+  return response;
 }
 
 function watched(body: ReadableStream<Uint8Array>, ending: Ending): ReadableStream<Uint8Array> {
