@@ -1,8 +1,10 @@
 import { Composer, type CST, type Document, Lexer, type LineCounter, Parser, type YAMLError } from 'yaml';
+import { readQuickly } from './yaml-quick.js';
 
 /** The parser needs some hundreds of bytes for each token, so a file's size alone does not bound its memory. */
 const MAX_TOKENS = 6_000_000;
 const MAX_DEPTH = 64;
+const LARGE = 2 ** 18;
 const MAX_STRAY_TOKENS = 50;
 
 /** What pasting leaves behind. The parser's errors for these name neither the cause nor its line. */
@@ -29,8 +31,13 @@ export function parseYaml(
   text: string,
   lines: LineCounter,
   foreign: boolean,
-): { documents: Document[]; faults: SyntaxFault[] } {
+): { documents: Pick<Document, 'contents'>[]; faults: SyntaxFault[] } {
   lines.addNewLine(0);
+  const contents = text.length > LARGE ? readQuickly(text, MAX_DEPTH) : undefined;
+  if (contents !== undefined) {
+    for (let at = text.indexOf('\n'); at >= 0; at = text.indexOf('\n', at + 1)) lines.addNewLine(at + 1);
+    return { documents: [{ contents }], faults: [] };
+  }
   const tokens = hasTooManyTokens(text) ? TOO_MANY_TOKENS : readTokens(text, lines);
   if (!Array.isArray(tokens)) return { documents: [], faults: [tokens] };
   // Each field knows its own type, so YAML must not guess: an API key 0123 is no number, and a tier `no` no

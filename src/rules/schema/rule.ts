@@ -88,13 +88,13 @@ export { hasNoLimit as isForGateAlone };
 
 /** The entries of what should be a mapping of mappings, as far as it is one. */
 export function recordsIn(value: unknown): [name: string, record: Record<string, unknown>][] {
-  return Object.entries(isRecord(value) ? value : {}).filter((entry): entry is [string, Record<string, unknown>] =>
-    isRecord(entry[1]),
-  );
+  if (!isRecord(value)) return [];
+  // `Object.entries` takes several times as long on 100,000 callers.
+  return Object.keys(value).flatMap((name) => (isRecord(value[name]) ? [[name, value[name]]] : []));
 }
 
 export function textsIn(value: unknown): string[] {
-  return [value].flat().filter((item) => typeof item === 'string');
+  return (Array.isArray(value) ? value : [value]).filter((item) => typeof item === 'string');
 }
 
 export interface LimitPlace {

@@ -46,7 +46,7 @@ export class BoundCounters implements BoundLimit {
     meter.terms = this.meter.terms;
     meter.cost = cost;
     counters.load(key, undefined);
-    charge([meter], 0, true);
+    charge(counters.meters, 0, true);
     counters.save();
     return meter;
   }

@@ -15,6 +15,8 @@ const NEWCOMERS = 64;
 /** All keys of one limit. One key at a time is loaded into `meter`, worked on, and saved. */
 export class Counters {
   readonly meter: Meter;
+  /** It alone. */
+  readonly meters: readonly Meter[];
   readonly table: KeyTable;
   readonly bans: Bans;
   /** The time by which this limit's state is kept. */
@@ -36,6 +38,7 @@ export class Counters {
     const { algorithm, per } = limit;
     this.clock = algorithm === 'quota' ? { now: () => clock.wallNow(), after: clock.after.bind(clock) } : clock;
     this.meter = createMeter(limit, algorithms[algorithm], new Ring());
+    this.meters = [this.meter];
     this.table = new KeyTable(this.clock, Math.max(1000, per / 16));
     this.bans = bans;
     this.origins = new Origins(this.clock, maxKeys, per);

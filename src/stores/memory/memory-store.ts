@@ -55,6 +55,12 @@ export class MemoryStore implements InProcessStore {
   }
 
   run({ kind, items, slot, mayBan }: Operation, clock: Clock = systemClock): StoreAnswer[] {
+    if (kind === 'charge' && items.length === 1) {
+      // The commonest operation, spared two lists.
+      const counters = this.load(items[0] as Item, clock);
+      charge(counters.meters, slot, mayBan);
+      return [saveAndAnswer(counters)];
+    }
     if (kind === 'charge' || kind === 'check') {
       const loaded = items.map((item) => this.load(item, clock));
       const meters = loaded.map(meterOf);
