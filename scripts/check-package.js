@@ -1,0 +1,104 @@
+// Installs the package outside the checkout, from `npm pack` and from its git URL, and uses it as a user would.
+// The git URL gives the last commit. To check another version of Node, put it first on PATH.
+import assert from 'node:assert/strict';
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { pathToFileURL } from 'node:url';
+
+const { exports, devDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const ENTRIES = Object.keys(exports)
+  .filter((entry) => !entry.endsWith('.json'))
+  .map((entry) => `headgate${entry.slice(1)}`);
+/** The entries that load a package of the user's. All others must work with nothing else installed. */
+const NEEDS = { 'headgate/nest': ['@nestjs/common', '@nestjs/core'], 'headgate/sqs': ['@aws-sdk/client-sqs'] };
+
+const run = (cwd, command, ...args) =>
+  execFileSync(command, args, { cwd, stdio: ['ignore', 'pipe', 'inherit'], encoding: 'utf8' });
+const install = (project, ...specs) =>
+  run(project, 'npm', 'install', '--no-audit', '--no-fund', '--loglevel=error', ...specs);
+
+function loadEntries(project, entries) {
+  const program = `
+    for (const entry of ${JSON.stringify(entries)}) {
+      const required = require(entry);
+      import(entry).then((imported) => {
+        assert.notDeepEqual(Object.keys(imported), []);
+        for (const name of Object.keys(imported)) assert.equal(required[name], imported[name]);
+      });
+    }`;
+  run(project, process.execPath, '--no-warnings', '--eval', program);
+}
+
+async function checkServes(project) {
+  const service = createServer((_request, response) => response.end()).listen(0, '127.0.0.1');
+  await once(service, 'listening');
+  const upstream = `http://127.0.0.1:${service.address().port}`;
+  const listen = '127.0.0.1:0';
+  const policy = {
+    rules: [{ name: 'api', algorithm: 'quota', limit: 2, per: 'year' }],
+    gateway: { listen, routes: [{ upstream }] },
+    admin: { listen },
+  };
+  writeFileSync(join(project, 'policy.json'), JSON.stringify(policy));
+  const gateway = spawn('node_modules/.bin/headgate', ['serve', 'policy.json', '--workers', '2'], {
+    cwd: project,
+    stdio: ['ignore', 'pipe', 'inherit'],
+    timeout: 60_000,
+  });
+  const ended = once(gateway, 'exit');
+  try {
+    const urls = {};
+    for await (const line of createInterface(gateway.stdout)) {
+      const { listener, url } = JSON.parse(line);
+      urls[listener] = url;
+      if (listener === 'admin') break;
+    }
+    const statuses = [];
+    for (const url of [urls.gateway, urls.gateway, urls.gateway, urls.admin]) statuses.push((await fetch(url)).status);
+    assert.deepEqual(statuses, [200, 200, 429, 200]);
+  } finally {
+    gateway.kill();
+    service.close();
+  }
+  assert.deepEqual(await ended, [0, null]);
+}
+
+const folder = mkdtempSync(join(tmpdir(), 'headgate-package-'));
+try {
+  run('.', 'npm', 'pack', '--silent', '--pack-destination', folder);
+  const tarball = join(folder, readdirSync(folder)[0]);
+  execFileSync('npx', ['publint', '--strict', tarball], { stdio: 'inherit' });
+  // `require` of an ES module works from Node 20.19, which this tool's model of Node predates.
+  execFileSync(
+    'npx',
+    ['attw', tarball, '--profile', 'node16', '--ignore-rules', 'cjs-resolves-to-esm', '--format', 'table-flipped'],
+    { stdio: 'inherit' },
+  );
+
+  for (const [name, source] of Object.entries({ pack: tarball, git: `git+${pathToFileURL('.')}` })) {
+    const project = join(folder, name);
+    mkdirSync(project);
+    writeFileSync(join(project, 'package.json'), '{}');
+    install(project, source);
+    loadEntries(
+      project,
+      ENTRIES.filter((entry) => !(entry in NEEDS)),
+    );
+    await checkServes(project);
+    install(
+      project,
+      ...Object.values(NEEDS).flatMap((peers) => peers.map((peer) => `${peer}@${devDependencies[peer]}`)),
+    );
+    loadEntries(project, Object.keys(NEEDS));
+    console.log(
+      `From ${name}, on Node ${process.version}: the command serves, and ${ENTRIES.length} entries load both ways.`,
+    );
+  }
+} finally {
+  rmSync(folder, { recursive: true });
+}
