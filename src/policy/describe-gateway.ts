@@ -1,6 +1,7 @@
 import { formatDuration } from '../base/duration.js';
 import type { Match } from '../rules/schema/match.js';
 import { describeGate } from './describe-gate.js';
+import { indent } from './describe-words.js';
 import type { GatewayConfig, RouteConfig } from './gateway-schema.js';
 import { DEFAULT_GATE, type RouteSettings, routeSettings } from './gateway-settings.js';
 import type { ListenerTls } from './gateway-tls.js';
@@ -43,12 +44,13 @@ function describeRoute(route: RouteSettings, requests: string): string[] {
           ([limit, name]) => `The response's ${name} header sets the cost on ${limit}.`,
         );
   const details = [
+    targets.length > 1 &&
+      `The upstreams take turns, and a dead one is left out for ${formatDuration(route.leaveOutMs)}.`,
     config.access === 'callers' && 'Only known callers pass; others get 401.',
     ...describeRewrite(config),
     config.preserveHost && "The client's Host is kept.",
     config.tls?.verify === false && "The upstream's certificate is not verified.",
     config.tls?.cert !== undefined && 'The gateway shows the upstream a certificate.',
-    targets.length > 1 && `They take turns, and a dead one is left out for ${formatDuration(route.leaveOutMs)}.`,
     `Waits ${formatDuration(route.responseMs)} for a response, and takes request bodies ${
       maxBody === Infinity ? 'of any size' : `of up to ${formatSize(maxBody)}`
     }.`,
@@ -70,8 +72,4 @@ function describeRewrite({ stripPrefix = 0, addPrefix }: RouteConfig): string[] 
     ...(addPrefix ? [`goes under ${addPrefix}`] : []),
   ];
   return changes.length === 0 ? [] : [`The path ${changes.join(', and ')}.`];
-}
-
-function indent(line: string): string {
-  return `  ${line}`;
 }

@@ -18,7 +18,7 @@ import {
   wholeNumber,
 } from '../rules/schema/fields.js';
 import { gate } from '../rules/schema/gate.js';
-import { conditionFields, headerName, match } from '../rules/schema/match.js';
+import { conditionFields, headerName } from '../rules/schema/match.js';
 import { limitsIn } from '../rules/schema/rule.js';
 import { listenerTls, upstreamTls } from './gateway-tls.js';
 import { listenAddress } from './listen-schema.js';
@@ -86,7 +86,6 @@ const route = crossChecked(
   mapping({
     name: text.optional().describe('For logs and metrics. Default: its place in the list, as in "route 1".'),
     ...conditionFields,
-    except: match.shape.except,
     access: choice(['open', 'callers', 'closed'])
       .optional()
       .describe('Who may pass: anyone (the default), known callers (others get 401), or nobody (403).'),

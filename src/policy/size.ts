@@ -1,6 +1,6 @@
 import { invalid } from '../base/errors.js';
 
-const UNITS = { GiB: 2 ** 30, GB: 1e9, MiB: 2 ** 20, MB: 1e6, KiB: 2 ** 10, kB: 1e3, B: 1 };
+const UNITS = { GB: 1e9, GiB: 2 ** 30, MB: 1e6, MiB: 2 ** 20, kB: 1e3, KiB: 2 ** 10, B: 1 };
 
 /** Bytes, from text such as `512kB`, `1.5 MiB`, `0` or `unlimited`. */
 export function readSize(field: string, text: string): number {

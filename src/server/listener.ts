@@ -1,12 +1,14 @@
 import { once } from 'node:events';
-import type { Server } from 'node:http';
-import type { AddressInfo, Socket } from 'node:net';
+import type { AddressInfo, Server as NetServer, Socket } from 'node:net';
 import { TLSSocket, Server as TlsServer } from 'node:tls';
 import { type Clock, systemClock } from '../base/clock.js';
 import type { ListenAddress } from '../base/listen.js';
 
 const DRAIN_MS = 25_000;
 const IDLE_CHECK_MS = 50;
+
+/** `closeIdleConnections` is called over and over while it drains. */
+type Server = NetServer & { closeIdleConnections(): void };
 
 /** Starts an HTTP or HTTPS server, and stops it gently. */
 export class Listener {

@@ -58,7 +58,8 @@ describe('access', () => {
     const upstream = await mirror();
     const routes = [
       { path: '/shut/**', access: 'closed' },
-      { path: '/private/**', except: '/private/health', access: 'callers', upstream },
+      { path: '/private/health', upstream },
+      { path: '/private/**', access: 'callers', upstream },
       { upstream },
     ];
     return startProxy({ routes }, { callers, ...policy });
