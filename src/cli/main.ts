@@ -8,6 +8,9 @@ const { version } = createRequire(import.meta.url)('../../package.json') as { ve
 
 const program = new Command('headgate').description('Rate limiting and backpressure').version(version).exitOverride();
 
+/** For an option that may be repeated. */
+const collect = (text: string, earlier: string[] = []): string[] => [...earlier, text];
+
 // Each command is loaded only when it runs.
 program
   .command('serve')
@@ -47,17 +50,22 @@ program
   .action(async (scenario, options) => (await import('./simulate.js')).simulateCommand(scenario, options));
 
 program
+  .command('import')
+  .description("print a policy for another gateway's file, and name what it could not carry over")
+  .argument('<kind>', 'kong, spring or aws')
+  .argument('<file>', 'a declarative file, application.yml or .properties, or a CloudFormation or SAM template')
+  .option('--upstream <[name=]url>', 'where a service is, or any that has no address; may be repeated', collect)
+  .option('--key <[name=]key>', 'what to count by where the file leaves that to code; may be repeated', collect)
+  .action(async (kind, file, options) => (await import('./import.js')).importCommand(kind, file, options));
+
+program
   .command('replay')
   .description('say what a policy would have done to the traffic in access logs')
   .argument('<policy>', 'a policy file')
   .argument('[logs...]', 'access logs in any order, plain or gzipped; - or none for standard input')
   .option('--compare <policy>', 'also replay this policy, and say what would change')
   .option('--suggest [share]', 'find the lowest limits that leave this share of callers untouched (default: 99%)')
-  .option(
-    '--field <fact=field>',
-    'where JSON lines hold a fact, such as address=client.ip; may be repeated',
-    (text: string, earlier: string[] = []) => [...earlier, text],
-  )
+  .option('--field <fact=field>', 'where JSON lines hold a fact, such as address=client.ip; may be repeated', collect)
   .option('--top <count>', 'how many callers to name in each list', '10')
   .option('--html <file>', 'write a report with plots')
   .option('--json', 'print the report as JSON')

@@ -1,5 +1,6 @@
 import { sha256 } from './digest.js';
 import { clearKey } from './keys.js';
+import type { RequestView } from './request.js';
 import type { CallerSettings } from './schema/settings.js';
 
 export interface Caller extends Pick<CallerSettings, 'tier' | 'priority' | 'limits' | 'anchor'> {
@@ -44,7 +45,9 @@ export class Callers {
     return caller;
   }
 
-  withCertificate(names: readonly string[] | undefined): Caller | undefined {
-    return this.byCertificate.get(names?.find((name) => this.byCertificate.has(name)) ?? '');
+  withCertificate(request: Pick<RequestView, 'certificateNames'>): Caller | undefined {
+    // Reading a certificate is slow.
+    if (this.byCertificate.size === 0) return undefined;
+    return this.byCertificate.get(request.certificateNames?.find((name) => this.byCertificate.has(name)) ?? '');
   }
 }

@@ -99,7 +99,7 @@ export class Visit<Native = unknown> {
     const { callers, keyPlaces } = this.directory;
     if (this.knownCaller === undefined && callers.byName.size > 0) {
       for (const read of keyPlaces) this.knownCaller ??= callers.withKey(read(this));
-      this.knownCaller ??= callers.withCertificate(this.request.certificateNames) ?? null;
+      this.knownCaller ??= callers.withCertificate(this.request) ?? null;
     }
     return this.knownCaller ?? undefined;
   }

@@ -1,0 +1,151 @@
+import { isRecord } from '../../base/options.js';
+import { concat, Deferred, type Setting, variable, variableName } from '../setting.js';
+
+/** Conditions may name each other, in a circle or many times over. */
+const MAX_STEPS = 10_000;
+const MAX_DEPTH = 64;
+const LITERAL_FIX = 'it is known only once deployed; write the value itself';
+
+/** A `Ref` or `GetAtt` for a resource of the template. */
+export class Link extends Deferred {
+  readonly resource: string;
+
+  constructor(name: string) {
+    super(`\${${name}}`, LITERAL_FIX);
+    this.resource = name.split('.')[0] as string;
+  }
+}
+
+/** Works out CloudFormation's functions, with each parameter at its default. */
+export class Intrinsics {
+  private readonly template: unknown;
+  private steps = 0;
+  private depth = 0;
+
+  constructor(template: unknown) {
+    this.template = template;
+  }
+
+  /** Only the outermost function of `value`: what a list or mapping holds is left for when it is read. */
+  evaluate(value: unknown): unknown {
+    if (typeof value === 'string') return value.includes('{{resolve:') ? new Deferred(value, LITERAL_FIX) : value;
+    const [name, argument] = callIn(value) ?? [];
+    if (name === undefined) return value;
+    if (this.depth === 0) this.steps = 0;
+    if (++this.steps > MAX_STEPS || this.depth === MAX_DEPTH) return unknown(name);
+    this.depth++;
+    const result = this.call(name, argument);
+    this.depth--;
+    return result;
+  }
+
+  /** `undefined` if it depends on what is not known. */
+  holds(condition: unknown): boolean | undefined {
+    const result = this.evaluate({ '!Condition': condition });
+    return typeof result === 'boolean' ? result : undefined;
+  }
+
+  private call(name: string, argument: unknown): unknown {
+    const [first, second, third] = [argument].flat();
+    switch (name) {
+      case 'Ref':
+        return this.refer(String(first));
+      case 'GetAtt':
+        return new Link([argument].flat().join('.'));
+      case 'Sub':
+        return typeof first === 'string' ? this.substitute(first, second) : unknown(name);
+      case 'Join': {
+        const items = this.evaluate(second);
+        if (!Array.isArray(items)) return unknown(name);
+        return concat(...items.flatMap((item, index) => [index === 0 ? '' : this.setting(first), this.setting(item)]));
+      }
+      case 'FindInMap':
+        return (
+          this.evaluate(dig(this.template, 'Mappings', ...[first, second, third].map((key) => this.text(key)))) ??
+          unknown(name)
+        );
+      case 'Select':
+        return this.evaluate(dig(this.evaluate(second), this.text(first))) ?? unknown(name);
+      case 'Split':
+        return this.text(second)?.split(this.text(first) ?? ',') ?? unknown(name);
+      case 'If': {
+        const holds = this.holds(first);
+        if (holds !== undefined) return this.evaluate(holds ? second : third);
+        return new Deferred(
+          '${If}',
+          `its condition ${String(first)} is not known; give the parameters in that a Default`,
+        );
+      }
+      default:
+        return this.test(name, [argument].flat()) ?? unknown(name);
+    }
+  }
+
+  private test(name: string, operands: readonly unknown[]): boolean | undefined {
+    if (name === 'Equals') {
+      const [left, right] = operands.map((operand) => this.text(operand));
+      return left === undefined || right === undefined ? undefined : left === right;
+    }
+    const conditions = name === 'Condition' ? [dig(this.template, 'Conditions', String(operands[0]))] : operands;
+    const results = conditions.map((one) =>
+      isRecord(one) && 'Condition' in one ? this.holds(one.Condition) : this.evaluate(one),
+    );
+    if (name === 'Or' && results.includes(true)) return true;
+    if (name === 'And' && results.includes(false)) return false;
+    if (!results.every((result) => typeof result === 'boolean')) return undefined;
+    return { Condition: results[0], Not: !results[0], And: true, Or: false }[name];
+  }
+
+  private refer(name: string): unknown {
+    if (name === 'AWS::NoValue') return undefined;
+    if (name.startsWith('AWS::')) return unknown(name);
+    const parameter = dig(this.template, 'Parameters', name);
+    if (parameter === undefined) return new Link(name);
+    const type = String(dig(parameter, 'Type'));
+    // The default of such a parameter is the name of its value.
+    const fallback = type.startsWith('AWS::SSM::') ? undefined : dig(parameter, 'Default');
+    const known = typeof fallback === 'string' ? fallback : undefined;
+    if (known !== undefined && type.includes('List')) return known.split(',').map((item) => item.trim());
+    const { source } = variable('', variableName(name), known);
+    return new Deferred(`\${${name}}`, `give the parameter ${name} a Default`, source, known);
+  }
+
+  private substitute(text: string, own: unknown): Setting {
+    const parts = text.split(/\$\{([^}]*)\}/).map((part, index) => {
+      if (index % 2 === 0) return this.setting(part);
+      return part.startsWith('!') ? `\${${part.slice(1)}}` : this.setting(dig(own, part) ?? { Ref: part });
+    });
+    return concat(...parts);
+  }
+
+  private setting(value: unknown): Setting {
+    const result = this.evaluate(value) ?? '';
+    return typeof result === 'string' || result instanceof Deferred ? result : unknown('List');
+  }
+
+  private text(value: unknown): string | undefined {
+    const setting = this.setting(value);
+    return setting instanceof Deferred ? setting.value : setting;
+  }
+}
+
+/** `!Name argument`, `Fn::Name: argument` or `Ref: argument`. */
+function callIn(value: unknown): [name: string, argument: unknown] | undefined {
+  const [key, other] = isRecord(value) ? Object.keys(value) : [];
+  const name = other === undefined ? /^(?:!|Fn::|(?=Ref$))(.*)/.exec(key ?? '')?.[1] : undefined;
+  return name === undefined ? undefined : [name, (value as Record<string, unknown>)[key as string]];
+}
+
+function dig(value: unknown, ...path: (string | undefined)[]): unknown {
+  return path.reduce<unknown>(
+    (outer, name) =>
+      name !== undefined && typeof outer === 'object' && outer !== null && Object.hasOwn(outer, name)
+        ? (outer as Record<string, unknown>)[name]
+        : undefined,
+    value,
+  );
+}
+
+function unknown(name: string): Deferred {
+  return new Deferred(`\${${name}}`, LITERAL_FIX);
+}

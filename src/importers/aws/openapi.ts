@@ -1,0 +1,54 @@
+import type { Field } from '../field.js';
+import { type Api, type Operation, operationAt } from './api.js';
+
+const ANY_METHOD = 'x-amazon-apigateway-any-method';
+const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', ANY_METHOD];
+
+/** Adds the operations of a Swagger or OpenAPI document. What is in another file is one that is guarded. */
+export function readOpenApi(api: Api, body: Field): void {
+  const isWhole = (field: Field): boolean =>
+    field.isMapping && !field.get('Fn::Transform').isSet && !field.get('$ref').isSet;
+  if (!isWhole(body) || (body.get('paths').isSet && !isWhole(body.get('paths')))) {
+    addUnseen(api, '/**', body);
+    return;
+  }
+  for (const [path, item] of body
+    .get('paths')
+    .entries()
+    .filter(([name, field]) => name.startsWith('/') && field.isSet)) {
+    if (!isWhole(item)) addUnseen(api, path, item);
+    for (const [method, field] of isWhole(item) ? item.entries() : []) {
+      if (!METHODS.includes(method.toLowerCase()) || !field.isSet) continue;
+      const operation = operationAt(api, method === ANY_METHOD ? 'ANY' : method, path, field);
+      if (isWhole(field)) readOperation(operation, body);
+      else operation.guards.push('a definition that is not in the file');
+    }
+  }
+}
+
+export function addUnseen(api: Api, path: string, field: Field): void {
+  operationAt(api, 'ANY', path, field).guards.push('a definition that is not in the file');
+}
+
+function readOperation(operation: Operation, body: Field): void {
+  const { field, guards } = operation;
+  const schemes = body.get('securityDefinitions').or(body.get('components', 'securitySchemes'));
+  for (const requirement of field.get('security').or(body.get('security')).list()) {
+    if (!requirement.isMapping) guards.push('a security setting that cannot be worked out');
+    for (const [name] of requirement.isMapping ? requirement.entries() : []) {
+      if (isApiKey(name, schemes.get(name))) operation.needsKey = true;
+      else if (name !== 'NONE') guards.push(`the authorizer ${name}`);
+    }
+  }
+  const auth = field.get('x-amazon-apigateway-auth');
+  if (auth.isSet && auth.get('type').known()?.toUpperCase() !== 'NONE') guards.push('IAM authorization');
+  operation.integration = field.get('x-amazon-apigateway-integration');
+}
+
+/** Authorizers are declared as API keys too, with more fields. SAM declares `api_key` itself. */
+function isApiKey(name: string, scheme: Field): boolean {
+  if (!scheme.isSet) return name === 'api_key';
+  const isAuthorizer =
+    scheme.get('x-amazon-apigateway-authtype').isSet || scheme.get('x-amazon-apigateway-authorizer').isSet;
+  return !isAuthorizer && scheme.get('name').known()?.toLowerCase() === 'x-api-key';
+}

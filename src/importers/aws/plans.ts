@@ -1,0 +1,118 @@
+import type { Fields } from '../draft.js';
+import type { Field } from '../field.js';
+import { Deferred, variable, variableName } from '../setting.js';
+import type { Api } from './api.js';
+import { idOf, type Template } from './template.js';
+
+export interface Key {
+  readonly name: string;
+  readonly value: Field;
+}
+
+export interface Plan {
+  readonly name: string;
+  readonly field: Field;
+  readonly limits: Record<string, Fields>;
+  /** By the IDs of its APIs: the throttles of their methods, by `/PATH/METHOD`. */
+  readonly stages: Map<string, Field | undefined>;
+  readonly keys: Key[];
+  /** Whether the file gives it any key, even one that is disabled. */
+  hasKeys: boolean;
+}
+
+/** The usage plans that the template declares, and those that SAM makes for its APIs. */
+export function readPlans(template: Template, apis: Iterable<Api>): Plan[] {
+  const plans = new Map<string, Plan>();
+  for (const { id, field, properties } of template.ofType('ApiGateway::UsagePlan')) {
+    const plan = createPlan(id, field, properties);
+    plans.set(id, plan);
+    for (const stage of properties.get('ApiStages').list())
+      plan.stages.set(idOf(stage.get('ApiId')) ?? '', stage.get('Throttle'));
+  }
+  const keys = new Map<string, Key | undefined>();
+  for (const { id, field, properties } of template.ofType('ApiGateway::ApiKey')) {
+    const isEnabled = properties.get('Enabled').flag() === true;
+    if (!isEnabled) field.note(`Left out: the key ${id}, which is not Enabled.`);
+    keys.set(id, isEnabled ? keyOf(id, properties.get('Value')) : undefined);
+  }
+  for (const api of apis) addSamPlan(api, plans, keys);
+
+  for (const { field, properties } of template.ofType('ApiGateway::UsagePlanKey')) {
+    const [plan, id = ''] = [plans.get(idOf(properties.get('UsagePlanId')) ?? ''), idOf(properties.get('KeyId'))];
+    if (!keys.has(id)) keys.set(id, keyOf(id, field.with(undefined)));
+    const key = keys.get(id);
+    if (plan === undefined) field.note(`Not carried over: the key ${id}, whose usage plan is not in the file.`);
+    else plan.hasKeys = true;
+    if (key !== undefined) plan?.keys.push(key);
+  }
+  const used = new Set([...plans.values()].flatMap((plan) => plan.keys));
+  for (const key of keys.values())
+    if (key && !used.has(key)) key.value.note(`Left out: the key ${key.name}, which is in no usage plan.`);
+  return [...plans.values()];
+}
+
+/** AWS makes up a value that the file does not give, so that has to come from the environment. */
+export function keyOf(name: string, value: Field): Key {
+  const isGiven = value.isSet && !(value.value instanceof Deferred && !/^\$\{[^{}]*\}$/.test(value.value.source ?? ''));
+  return { name, value: isGiven ? value : value.with(value.known() ?? variable('', variableName(name))) };
+}
+
+function addSamPlan({ id, properties }: Api, plans: Map<string, Plan>, keys: Map<string, Key | undefined>): void {
+  const auth = properties.get('Auth');
+  const field = auth.isMapping ? auth.get('UsagePlan') : undefined;
+  const kind = field?.get('CreateUsagePlan').choice(['PER_API', 'SHARED', 'NONE']) ?? 'NONE';
+  if (field === undefined || kind === 'NONE') return;
+  const owner = kind === 'SHARED' ? 'Serverless' : id;
+  const plan = plans.get(`${owner}UsagePlan`) ?? createPlan(`${owner}UsagePlan`, field, field);
+  if (JSON.stringify(plan.limits) !== JSON.stringify(readLimits(field)))
+    field.note('APIs give their shared plan different limits. The first are used.');
+  if (!plan.hasKeys) plan.keys.push(keyOf(`${owner}ApiKey`, field.with(undefined)));
+  plan.hasKeys = true;
+  plan.stages.set(id, undefined);
+  plans.set(`${owner}UsagePlan`, plan);
+  keys.set(`${owner}ApiKey`, plan.keys[0]);
+}
+
+function createPlan(id: string, field: Field, properties: Field): Plan {
+  properties.noteOthers('a usage plan', [
+    'Id',
+    'Name',
+    'UsagePlanName',
+    'Description',
+    'Tags',
+    'ApiStages',
+    'Throttle',
+    'Quota',
+    'CreateUsagePlan',
+  ]);
+  const given = properties.get('UsagePlanName').or(properties.get('Name'));
+  return {
+    name: given.known() ?? id,
+    field,
+    limits: readLimits(properties),
+    stages: new Map(),
+    keys: [],
+    hasKeys: false,
+  };
+}
+
+function readLimits(properties: Field): Record<string, Fields> {
+  const [throttle, quota] = [properties.get('Throttle'), properties.get('Quota')];
+  const rate = readThrottle(throttle.get('RateLimit'), throttle.get('BurstLimit'));
+  throttle.noteOthers('Throttle', ['RateLimit', 'BurstLimit']);
+  if (!quota.isSet) return { ...(rate && { rate }) };
+  const per =
+    quota.get('Period').choice(['day', 'week', 'month']) ?? quota.get('Period').fail('use DAY, WEEK or MONTH');
+  const limit = quota.get('Limit').number() ?? quota.get('Limit').fail('give the requests per period');
+  if (per === 'week') quota.note("The policy's weeks start on Monday. If the plan's do not, give the quota an anchor.");
+  quota.noteOthers('Quota', ['Limit', 'Period'], { Offset: '0' });
+  return { ...(rate && { rate }), quota: { algorithm: 'quota', limit, per } };
+}
+
+/** -1 stands for none. */
+export function readThrottle(rateField: Field, burstField: Field): Fields | undefined {
+  const [rate = -1, burst = -1] = [rateField.number(-1), burstField.number(-1)];
+  if (rate === 0 || burst === 0) return { limit: 0, per: '1s' };
+  if (rate < 0 && burst > 0) burstField.note('Not carried over: a burst with no rate.');
+  return rate < 0 ? undefined : { limit: rate, per: '1s', burst: burst < 0 ? Math.max(1, rate) : burst };
+}

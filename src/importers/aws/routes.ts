@@ -1,0 +1,89 @@
+import { type Destination, type Draft, destinationOf } from '../draft.js';
+import type { Field } from '../field.js';
+import { fromTemplate, prefixOf, rewriteBetween } from '../paths.js';
+import type { Route } from '../route.js';
+import { variableName } from '../setting.js';
+import type { Api, Operation } from './api.js';
+import { outlineOf } from './template.js';
+
+/** An operation with the route that stands for it. */
+export interface Served {
+  readonly api: Api;
+  readonly operation: Operation;
+  readonly route: Route;
+}
+
+/** Adds the routes in the order in which API Gateway prefers them. */
+export function addRoutes(apis: readonly Api[], draft: Draft): Served[] {
+  return apis.flatMap((api) => {
+    // Each API has its own host, which the file does not name.
+    const label =
+      apis.length > 1 ? variableName(api.id).toLowerCase().replaceAll('_', '-').replace(/^-/, '') : undefined;
+    if (label)
+      api.field.note(
+        `The file has several APIs, so ${api.id} is served on the hosts ${label}.*: put its own in their place.`,
+      );
+    return [...api.operations.values()]
+      .filter(isServed)
+      .sort((a, b) => (rankOf(a) < rankOf(b) ? -1 : Number(rankOf(a) > rankOf(b))))
+      .map((operation) => {
+        const { method, path, field, guards } = operation;
+        const route = draft.addRoute(`${label ?? ''} ${method.toLowerCase()} ${path.replaceAll('+', '')}`, field);
+        route.fields.path = fromTemplate(path).patterns;
+        route.fields.method = method === 'ANY' ? undefined : [method];
+        route.fields.host = label ? [`${label}.*`] : undefined;
+        route.needsCaller = operation.needsKey;
+        for (const guard of guards) route.close(`${guard} may keep callers out, and is not carried over.`);
+        send(api, operation, route, draft);
+        return { api, operation, route };
+      });
+  });
+}
+
+function isServed({ integration, field }: Operation): boolean {
+  const isMock = integration?.get('Type').known()?.toUpperCase() === 'MOCK';
+  if (isMock) field.note('Not carried over: a mock integration, which API Gateway answers by itself.');
+  return !isMock;
+}
+
+/** In each segment a plain name comes before a parameter, and that before a greedy one. `ANY` comes last. */
+function rankOf({ path, method }: Operation): string {
+  const kinds = path.split('/').map((segment) => (/\+\}|\*\*/.test(segment) ? 3 : segment.includes('{') ? 2 : 1));
+  return `${kinds.join('')}0${method === 'ANY' ? 2 : Number(method !== 'HEAD')}`;
+}
+
+function send(api: Api, { integration, handler, path, method }: Operation, route: Route, draft: Draft): void {
+  const type = integration?.get('Type').known()?.toUpperCase();
+  const uri = integration?.get('Uri');
+  const isHttp = integration !== undefined && type?.startsWith('HTTP') === true;
+  if (integration !== undefined && (type === 'HTTP' || type === 'AWS'))
+    integration.note("Not carried over: an integration's mapping templates.");
+  const own = isHttp ? proxiedBy(integration, path, method, route) : undefined;
+  const inUri = uri && /functions\/\$\{(\w+)/.exec(outlineOf(uri))?.[1];
+  route.fields.addPrefix = prefixOf(draft.send(route, [handler ?? inUri, api.id, route.name], own));
+}
+
+function proxiedBy(integration: Field, path: string, method: string, route: Route): Destination | undefined {
+  const uri = integration.get('Uri');
+  const [, origin, target = ''] = /^(\w+:\/\/[^/]*|[^/]*)(.*)$/s.exec(outlineOf(uri)) ?? [];
+  const mappings = integration.get('RequestParameters').entries();
+  const sources = new Map(
+    mappings.map(([name, source]) => [name, /^method\.request\.path\.(.*)/.exec(outlineOf(source))?.[1]]),
+  );
+  if ([...sources].some(([name, source]) => !name.startsWith('integration.request.path.') || source === undefined)) {
+    integration.note('Not carried over: the headers and parameters that an integration sets.');
+  }
+  const sent =
+    integration.get('IntegrationHttpMethod').or(integration.get('HttpMethod')).known()?.toUpperCase() ?? method;
+  if (sent !== method && sent !== 'ANY')
+    integration.note(`Not carried over: sending ${method} requests on as ${sent}.`);
+  const rewrite = rewriteBetween(
+    path,
+    target.replace(/\{(\w+)\}/g, (_, name) => `{${sources.get(`integration.request.path.${name}`) ?? name}}`),
+  );
+  if (rewrite === undefined)
+    route.close('its integration changes the path in a way that stripPrefix and addPrefix cannot.');
+  route.fields.stripPrefix = rewrite?.strip || undefined;
+  const own = origin?.includes('{') ? undefined : destinationOf(uri, origin);
+  return { targets: own?.targets ?? [], base: rewrite?.prefix ?? '' };
+}

@@ -1,0 +1,91 @@
+import { isRecord } from '../../base/options.js';
+import { PolicyError } from '../../policy/policy-error.js';
+import type { Field } from '../field.js';
+import { Deferred } from '../setting.js';
+import { fieldsOf, readYaml, type Source } from '../source.js';
+import { Intrinsics, Link } from './intrinsics.js';
+
+export interface Resource {
+  /** Its logical ID. */
+  readonly id: string;
+  readonly type: string;
+  readonly field: Field;
+  readonly properties: Field;
+}
+
+const PLAN = 'AWS::ApiGateway::UsagePlan';
+
+/** A CloudFormation or SAM template, or a part of one down to a usage plan's properties. */
+export class Template {
+  readonly root: Field;
+  readonly resources: readonly Resource[];
+
+  constructor(source: Source) {
+    const { documents, locate } = readYaml(source);
+    const intrinsics = new Intrinsics(documents.find(isRecord));
+    const interpret = (value: unknown): unknown => intrinsics.evaluate(value);
+    // The AWS CLI prints a plan's fields with a small first letter.
+    const fold = (name: string): string => name.toLowerCase();
+    const [root, second] = fieldsOf({ ...source, locate, interpret, fold }, documents);
+    second?.note('Not carried over: a second document.');
+    if (!root?.isMapping)
+      throw PolicyError.about(source.file, 'The file is not a mapping: give a CloudFormation or SAM template');
+    this.root = root;
+    this.resources = resourcesIn(root).filter(({ field, id, type }) => {
+      const condition = field.get('Condition');
+      if (!condition.isSet || !/ApiGateway|Serverless/.test(type)) return true;
+      const holds = intrinsics.holds(condition.known());
+      if (holds === false) field.note(`Left out: ${id}, whose condition is false with the parameters' defaults.`);
+      if (holds === undefined) field.note(`The condition of ${id} cannot be worked out, and is taken to be true.`);
+      return holds !== false;
+    });
+  }
+
+  /** Those whose type is `AWS::` and one of these. */
+  ofType(...types: string[]): Resource[] {
+    return this.resources.filter(({ type }) => types.includes(type.slice('AWS::'.length)));
+  }
+}
+
+function resourcesIn(root: Field): Resource[] {
+  const single: [string, Field][] = [['UsagePlan', root]];
+  const entries = root.get('Resources').isSet
+    ? root.get('Resources').entries()
+    : typeOf(root)
+      ? single
+      : root.entries();
+  return entries.flatMap(([id, field]) => {
+    if (id.startsWith('Fn::')) field.note(`Not carried over: resources that ${id} makes.`);
+    const type = typeOf(field);
+    if (type === undefined) return [];
+    return {
+      id,
+      type,
+      field,
+      properties: field.get('Type').isSet || field.get('Properties').isSet ? field.get('Properties') : field,
+    };
+  });
+}
+
+function typeOf(field: Field): string | undefined {
+  if (!field.isMapping) return undefined;
+  if (typeof field.get('Type').value === 'string') return field.get('Type').text();
+  const properties = field.get('Properties').or(field);
+  return properties.get('Throttle').isSet || properties.get('Quota').isSet ? PLAN : undefined;
+}
+
+/** What a field refers to: a resource's logical ID, or else text that is the same for the same thing outside. */
+export function idOf(field: Field): string | undefined {
+  if (field.value instanceof Link) return field.value.resource;
+  return field.value instanceof Deferred ? field.value.written.replace(/^\$\{([^{}]*)\}$/, '$1') : field.text();
+}
+
+/** A field's text, with `${Name}` for whatever in it is not known. */
+export function outlineOf(field: Field): string {
+  return field.known() ?? (field.value instanceof Deferred ? field.value.written : '');
+}
+
+/** For a setting that turns a guard on: what cannot be known counts as on. */
+export function isOn(field: Field): boolean {
+  return field.isSet && (field.known() === undefined || field.flag() === true);
+}

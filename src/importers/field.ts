@@ -1,0 +1,151 @@
+import { invalid } from '../base/errors.js';
+import { isRecord } from '../base/options.js';
+import { type LocatedProblem, PolicyError } from '../policy/policy-error.js';
+import { flag, type Path, toNumber } from '../rules/schema/fields.js';
+import { problemAt } from '../rules/schema/problems.js';
+import type { Notes } from './notes.js';
+import { Deferred, type Setting } from './setting.js';
+
+/** The file that fields come from, and its program's way of reading it. */
+export interface Origin {
+  readonly file: string;
+  readonly notes: Notes;
+  locate(path: Path): Omit<LocatedProblem, 'message'>;
+  /** Works out placeholders and functions. It is asked only about fields that are read. */
+  interpret(value: unknown): unknown;
+  /** Names that fold to the same text are one name. Default: spelling counts. */
+  fold?(name: string): string;
+}
+
+/** A value in another program's file, which may be absent. It knows its line, so it can explain itself. */
+export class Field {
+  readonly value: unknown;
+  private readonly origin: Origin;
+  private readonly path: Path;
+  private readonly defaults: Field | undefined;
+
+  constructor(origin: Origin, value: unknown, path: Path = [], defaults?: Field) {
+    this.origin = origin;
+    this.value = origin.interpret(value);
+    this.path = path;
+    this.defaults = defaults;
+  }
+
+  get isSet(): boolean {
+    return this.value !== undefined && this.value !== '';
+  }
+
+  get isMapping(): boolean {
+    return isRecord(this.value) && !(this.value instanceof Deferred);
+  }
+
+  /** The field at the end of these names. */
+  get(...names: string[]): Field {
+    return names.reduce<Field>((field, name) => field.child(name), this);
+  }
+
+  /** This, with `other` in place of whatever it lacks, at any depth. */
+  or(other: Field): Field {
+    if (!other.isSet) return this;
+    return this.isSet ? new Field(this.origin, this.value, this.path, this.defaults?.or(other) ?? other) : other;
+  }
+
+  /** Another value at the same place. */
+  with(value: unknown): Field {
+    return new Field(this.origin, value, this.path);
+  }
+
+  /** A single value is a list of one. */
+  list(): Field[] {
+    if (!Array.isArray(this.value)) return this.isSet ? [this] : [];
+    return this.value
+      .map((item, index) => new Field(this.origin, item, [...this.path, index]))
+      .filter((item) => item.isSet);
+  }
+
+  entries(): [name: string, field: Field][] {
+    return this.names().map((name) => [name, this.child(name)]);
+  }
+
+  /** Text, which may have to wait for the environment. */
+  setting(): Setting | undefined {
+    if (!this.isSet) return undefined;
+    if (typeof this.value === 'string' || this.value instanceof Deferred) return this.value;
+    return this.fail('use text');
+  }
+
+  /** Text, if it can be known now. */
+  known(): string | undefined {
+    const setting = this.setting();
+    return setting instanceof Deferred ? setting.value : setting;
+  }
+
+  text(): string | undefined {
+    const text = this.known();
+    return text === undefined && this.value instanceof Deferred ? this.fail(this.value.fix) : text?.trim();
+  }
+
+  texts(): string[] {
+    return this.list().map((item) => item.text() as string);
+  }
+
+  number(least: number = 0): number | undefined {
+    const value = toNumber(this.text());
+    if (value === undefined || (typeof value === 'number' && value >= least && value <= Number.MAX_SAFE_INTEGER))
+      return value;
+    return this.fail(least === -Infinity ? 'use a number' : `use a number, ${least} or more`);
+  }
+
+  flag(): boolean | undefined {
+    return this.isSet ? (flag.safeParse(this.text()).data ?? this.fail('use true or false')) : undefined;
+  }
+
+  choice<const Choice extends string>(choices: readonly Choice[]): Choice | undefined {
+    const text = this.text()?.toLowerCase();
+    if (text === undefined) return undefined;
+    return choices.find((choice) => choice.toLowerCase() === text) ?? this.fail(`use one of ${choices.join(', ')}`);
+  }
+
+  /** Tells the user of something that the policy does not do as the original did. */
+  note(message: string): void {
+    this.origin.notes.add(this.origin.locate(this.path).line, message);
+  }
+
+  /** Names every field of this `owner` but those `handled`, and those at `usual` values, which change nothing. */
+  noteOthers(owner: string, handled: readonly string[], usual: Readonly<Record<string, string>> = {}): void {
+    const fold = this.origin.fold ?? String;
+    const known = new Set(handled.map(fold));
+    const usualValues = new Map(Object.entries(usual).map(([name, value]) => [fold(name), value]));
+    for (const name of this.names().filter((name) => !known.has(fold(name)))) {
+      const field = this.child(name);
+      if (isEmpty(field.value) || field.value === usualValues.get(fold(name))) continue;
+      field.note(`Not carried over: ${name} of ${owner}.`);
+    }
+  }
+
+  fail(fix: string): never {
+    const shown = this.value instanceof Deferred ? this.value.written : this.value;
+    // The first step of a path is the number of its document.
+    const path = this.path.slice(1);
+    const rest = invalid('', shown, fix).message;
+    const message = path.length === 0 ? `The file ${fix}` : problemAt(path, rest).message;
+    throw new PolicyError(this.origin.file, [{ ...this.origin.locate(this.path), message }]);
+  }
+
+  private names(): string[] {
+    if (this.isSet && !this.isMapping) this.fail(this.value instanceof Deferred ? this.value.fix : 'use a mapping');
+    return Object.keys(this.value ?? {});
+  }
+
+  private child(name: string): Field {
+    const { fold } = this.origin;
+    const record = this.isMapping ? (this.value as Record<string, unknown>) : {};
+    const key = Object.hasOwn(record, name) ? name : this.names().find((other) => fold && fold(other) === fold(name));
+    const own = new Field(this.origin, key === undefined ? undefined : record[key], [...this.path, key ?? name]);
+    return this.defaults === undefined ? own : own.or(this.defaults.child(name));
+  }
+}
+
+function isEmpty(value: unknown): boolean {
+  return typeof value === 'object' ? Object.values(value ?? {}).every(isEmpty) : value === undefined || value === '';
+}

@@ -1,0 +1,193 @@
+import type { Field } from '../field.js';
+
+export interface Entity {
+  readonly name: string;
+  readonly field: Field;
+}
+
+export interface KongRoute extends Entity {
+  readonly service: Entity | undefined;
+}
+
+export interface Consumer extends Entity {
+  readonly keys: Field[];
+  readonly aclGroups: Set<string>;
+  readonly groups: Set<Entity>;
+}
+
+/** What a plugin is attached to. With none of these it is global. */
+export interface Scope {
+  readonly service?: Entity | undefined;
+  readonly route?: KongRoute | undefined;
+  readonly consumer?: Consumer | undefined;
+  readonly group?: Entity | undefined;
+}
+
+export interface Plugin extends Entity, Scope {
+  readonly config: Field;
+}
+
+export const BOOKKEEPING: readonly string[] = [
+  'id',
+  'name',
+  'tags',
+  'created_at',
+  'updated_at',
+  'ws_id',
+  '_comment',
+  '_ignore',
+];
+const SECTIONS = ['services', 'routes', 'consumers', 'consumer_groups', 'plugins', 'upstreams', 'targets'];
+const DIRECTIVES = ['_format_version', '_transform', '_info', '_workspace', '_konnect', '_plugin_configs'];
+const CREDENTIALS = ['keyauth_credentials', 'acls'];
+
+/** Entities of one kind, by any of the names that refer to them. */
+class Table<Item extends Entity> {
+  readonly all: Item[] = [];
+  private readonly byName = new Map<string | undefined, Item>();
+
+  add(item: Item): Item {
+    this.all.push(item);
+    for (const name of namesOf(item.field)) this.byName.set(name, item);
+    return item;
+  }
+
+  find(reference: Field): Item | undefined {
+    return this.byName.get(reference.isMapping ? namesOf(reference)[0] : reference.text());
+  }
+}
+
+function namesOf(field: Field): string[] {
+  return ['name', 'username', 'custom_id', 'id'].flatMap((name) => field.get(name).text() ?? []);
+}
+
+/** What a declarative file holds, with nesting and references alike resolved. */
+export class Entities {
+  readonly services = new Table<Entity>();
+  readonly routes = new Table<KongRoute>();
+  readonly consumers = new Table<Consumer>();
+  readonly groups = new Table<Entity>();
+  readonly upstreams = new Table<Entity & { readonly targets: Field[] }>();
+  readonly plugins: Plugin[] = [];
+  private readonly documents: readonly Field[];
+
+  constructor(documents: readonly Field[]) {
+    this.documents = documents;
+    for (const document of documents)
+      document.noteOthers('the file', [...BOOKKEEPING, ...SECTIONS, ...DIRECTIVES, ...CREDENTIALS]);
+    this.readServices();
+    this.readConsumers();
+    for (const field of this.section('upstreams'))
+      this.upstreams.add({ ...named(field), targets: field.get('targets').list() });
+    for (const field of this.section('targets')) this.owner(this.upstreams, field, 'upstream')?.targets.push(field);
+
+    const nested: [Field, Scope][] = [
+      ...this.services.all.map((service): [Field, Scope] => [service.field, { service }]),
+      ...this.routes.all.map((route): [Field, Scope] => [route.field, { route }]),
+      ...this.consumers.all.map((consumer): [Field, Scope] => [consumer.field, { consumer }]),
+      ...this.groups.all.map((group): [Field, Scope] => [group.field, { group }]),
+      ...documents.map((document): [Field, Scope] => [document, {}]),
+    ];
+    for (const [owner, scope] of nested) for (const field of owner.get('plugins').list()) this.addPlugin(field, scope);
+  }
+
+  /** Whether it has plugins alone, which are then for every request. */
+  get isFragment(): boolean {
+    return this.routes.all.length === 0;
+  }
+
+  /** The field of that name in the first document that has one. */
+  directive(...names: string[]): Field {
+    return this.documents.map((document) => document.get(...names)).reduce((first, other) => first.or(other));
+  }
+
+  private section(name: string): Field[] {
+    return this.documents.flatMap((document) => document.get(name).list());
+  }
+
+  private readServices(): void {
+    const withDefaults = (field: Field, kind: string): Entity =>
+      named(field.or(this.directive('_info', 'defaults', kind)), kind);
+    const addRoute = (field: Field, service: Entity | undefined): void => {
+      const route = withDefaults(field, 'route');
+      this.routes.add({ ...route, name: namesOf(field)[0] ?? service?.name ?? route.name, service });
+    };
+    for (const field of this.section('services')) {
+      const service = this.services.add(withDefaults(field, 'service'));
+      for (const route of field.get('routes').list()) addRoute(route, service);
+    }
+    for (const field of this.section('routes')) addRoute(field, this.services.find(field.get('service')));
+  }
+
+  private readConsumers(): void {
+    for (const field of this.section('consumer_groups')) this.groups.add(named(field, 'group'));
+    for (const field of this.section('consumers')) {
+      const keys = field.get('keyauth_credentials').list();
+      const acls = field.get('acls').list();
+      const groups = field.get('groups').list();
+      this.consumers.add({
+        ...named(field, 'consumer'),
+        keys,
+        aclGroups: new Set(acls.flatMap((acl) => acl.get('group').texts())),
+        groups: new Set(groups.map((group) => this.groups.find(group) ?? this.groups.add(named(group, 'group')))),
+      });
+      field.noteOthers('a consumer', [...BOOKKEEPING, ...CREDENTIALS, 'username', 'custom_id', 'groups', 'plugins'], {
+        type: '0',
+      });
+    }
+    for (const group of this.groups.all) {
+      for (const member of group.field.get('consumers').list()) this.consumers.find(member)?.groups.add(group);
+    }
+    for (const field of this.section('keyauth_credentials'))
+      this.owner(this.consumers, field, 'consumer')?.keys.push(field);
+    for (const field of this.section('acls')) {
+      this.owner(this.consumers, field, 'consumer')?.aclGroups.add(field.get('group').text() ?? '');
+    }
+  }
+
+  private owner<Item extends Entity>(table: Table<Item>, field: Field, kind: string): Item | undefined {
+    const item = table.find(field.get(kind));
+    if (item === undefined) field.note(`Not carried over: this belongs to a ${kind} that is not in the file.`);
+    return item;
+  }
+
+  private addPlugin(field: Field, outer: Scope): void {
+    if (field.get('enabled').flag() === false) return;
+    const name = field.get('name').text() ?? field.get('name').fail('give the name of the plugin');
+    const protocols = field.get('protocols').texts();
+    if (protocols.length > 0 && !protocols.some((protocol) => protocol.startsWith('http'))) {
+      field.note(`Not carried over: the plugin ${name}, which is not for HTTP.`);
+      return;
+    }
+    let isLost = false;
+    const find = <Item extends Entity>(table: Table<Item>, kind: string): Item | undefined => {
+      if (!field.get(kind).isSet) return undefined;
+      if (this.isFragment && (kind === 'service' || kind === 'route')) {
+        field.note(`The file has no routes, so the plugin ${name} is for every request.`);
+        return undefined;
+      }
+      const item = this.owner(table, field, kind);
+      isLost ||= item === undefined;
+      return item;
+    };
+    const scope = {
+      service: find(this.services, 'service') ?? outer.service,
+      route: find(this.routes, 'route') ?? outer.route,
+      consumer: find(this.consumers, 'consumer') ?? outer.consumer,
+      group: find(this.groups, 'consumer_group') ?? outer.group,
+    };
+    if (isLost) return;
+    const shared = this.directive('_plugin_configs', field.get('_config').text() ?? '');
+    this.plugins.push({ name, field, config: field.get('config').or(shared), ...scope });
+    const references = ['service', 'route', 'consumer', 'consumer_group'];
+    field.noteOthers(
+      'a plugin',
+      [...BOOKKEEPING, ...references, 'config', '_config', 'enabled', 'protocols', 'instance_name'],
+      { run_on: 'first' },
+    );
+  }
+}
+
+function named(field: Field, kind = ''): Entity {
+  return { name: namesOf(field)[0] ?? kind, field };
+}

@@ -1,0 +1,48 @@
+import { PolicyError } from '../../policy/policy-error.js';
+import type { Draft } from '../draft.js';
+import type { Field } from '../field.js';
+import { prefixOf } from '../paths.js';
+import type { Source } from '../source.js';
+import { Entities } from './entities.js';
+import { Guards } from './guards.js';
+import { LIMITERS } from './limits.js';
+import { addRoutes, type Routes } from './routes.js';
+import { Limiters } from './rules.js';
+import { readDocuments } from './templates.js';
+
+export function importKong(source: Source, draft: Draft): void {
+  const documents = readDocuments(source).map(asDeclarative);
+  const isKong = (document: Field): boolean =>
+    document.isMapping &&
+    ['services', 'routes', 'plugins', 'consumers'].some((name) => Array.isArray(document.get(name).value));
+  if (!documents.some(isKong)) {
+    throw PolicyError.about(
+      source.file,
+      "The file has no list of services, routes or plugins: give Kong's declarative file",
+    );
+  }
+  const entities = new Entities(documents);
+  const routes = entities.isFragment ? addCatchAll(entities, draft) : addRoutes(entities, draft);
+  if (routes.size === 0) throw PolicyError.about(source.file, 'The file has no route for HTTP that is enabled');
+  const limiters = new Limiters(routes, new Guards(entities, routes, draft), draft);
+  for (const limiter of LIMITERS) limiters.add(entities.plugins.filter(({ name }) => name === limiter));
+  limiters.finish();
+}
+
+/** A list of plugins, or one alone, as the file that would hold just that. */
+function asDeclarative(document: Field): Field {
+  const isPlugins =
+    Array.isArray(document.value) || (document.isMapping && document.get('config').isSet && document.get('name').isSet);
+  return isPlugins ? document.with({ plugins: [document.value].flat() }) : document;
+}
+
+/** Kong sends nothing to a service without a route, so only `--upstream` opens this one. */
+function addCatchAll(entities: Entities, draft: Draft): Routes {
+  const [service, ...others] = entities.services.all;
+  const field = entities.directive('plugins');
+  const route = draft.addRoute('all', field);
+  route.fields.path = ['/**'];
+  route.fields.addPrefix = prefixOf(draft.send(route, [service?.name], undefined));
+  for (const other of others) other.field.note('Not carried over: a service that has no route.');
+  return new Map([[{ name: 'all', field, service }, [route]]]);
+}

@@ -1,0 +1,54 @@
+import type { KongRoute, Plugin, Scope } from './entities.js';
+
+/** Kong's order among instances of one plugin, of which only the first that fits a request runs. */
+const ORDER = [
+  'consumer route service',
+  'group route service',
+  'consumer route',
+  'consumer service',
+  'group route',
+  'group service',
+  'route service',
+  'consumer',
+  'group',
+  'route',
+  'service',
+  '',
+];
+
+export function rankOf(scope: Scope): number {
+  const who = scope.consumer ? ['consumer'] : scope.group ? ['group'] : [];
+  return ORDER.indexOf([...who, ...(['route', 'service'] as const).filter((part) => scope[part])].join(' '));
+}
+
+export function isPersonal({ consumer, group }: Scope): boolean {
+  return consumer !== undefined || group !== undefined;
+}
+
+/** Instances of one plugin, by the routes that they are for. */
+export class Instances<Instance extends Scope> {
+  private readonly byOwner = new Map<unknown, Instance[]>();
+
+  constructor(instances: readonly Instance[]) {
+    for (const instance of instances) append(this.byOwner, instance.route ?? instance.service, instance);
+  }
+
+  /** The most specific first. */
+  on(route: KongRoute): Instance[] {
+    return [...new Set([route, route.service, undefined])]
+      .flatMap((owner) => this.byOwner.get(owner) ?? [])
+      .filter(({ service }) => service === undefined || service === route.service)
+      .sort((a, b) => rankOf(a) - rankOf(b));
+  }
+}
+
+export function byName(plugins: readonly Plugin[]): Map<string, Plugin[]> {
+  const groups = new Map<string, Plugin[]>();
+  for (const plugin of plugins) append(groups, plugin.name, plugin);
+  return groups;
+}
+
+export function append<Key, Item>(lists: Map<Key, Item[]>, key: Key, ...items: Item[]): void {
+  if (!lists.has(key)) lists.set(key, []);
+  lists.get(key)?.push(...items);
+}

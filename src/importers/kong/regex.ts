@@ -1,0 +1,115 @@
+import { literal, type Paths, startingWith } from '../paths.js';
+
+const MAX_LENGTH = 1000;
+const MAX_PATTERNS = 32;
+/** In a pattern in the making: anything may follow. */
+const REST = '\0';
+
+const TOKEN = /\((?:\?(?::|P?<\w+>))?(?![?*])|\[\^?\]?(?:\\.|[^\]\\])*\]|\\.|./sy;
+const QUANTIFIER = /(?:[?*+]|\{\d+(?:,\d*)?\})[?+]?/y;
+
+export interface RegexPaths extends Paths {
+  /** How many segments a match covers, if that is always the same. */
+  readonly segments: number | undefined;
+}
+
+/** From a regular expression that must match at the start of a path. What it cannot follow matches anything. */
+export function fromRegex(regex: string): RegexPaths {
+  const reader = new Reader(regex.length > MAX_LENGTH ? '(?' : regex.replace(/^\^/, ''));
+  const forms = reader.read();
+  const patterns = forms.map((form) => {
+    const start = `/${form.replace(/[\0$].*/s, '')}`.replace(/\/+/g, '/').replace(/\*+/g, '*');
+    return /^[^\0]*\$/.test(form) ? start.replace(/(?<=.)\/$/, '') : startingWith(start);
+  });
+  const counts = new Set(forms.map((form) => form.split('/').filter((part) => /[^$]/.test(part)).length));
+  const isFixed = counts.size === 1 && !forms.some((form) => form.includes(REST));
+  return {
+    patterns: [...new Set(patterns)],
+    isExact: reader.isExact && !forms.some((form) => /\0.*[^\0$]/s.test(form)),
+    segments: isFixed ? [...counts][0] : undefined,
+  };
+}
+
+/** Spells an expression out as forms: patterns that may hold `REST`, and `$` where the path must end. */
+class Reader {
+  isExact = true;
+  private readonly regex: string;
+  private at = 0;
+
+  constructor(regex: string) {
+    this.regex = regex;
+  }
+
+  read(): string[] {
+    const forms = this.alternatives();
+    return this.at < this.regex.length ? this.giveUp() : forms;
+  }
+
+  private alternatives(): string[] {
+    const all: string[] = [];
+    let forms = [''];
+    while (this.at < this.regex.length && this.regex[this.at] !== ')') {
+      const token = this.take(TOKEN) as string;
+      if (token === '|') {
+        all.push(...forms);
+        forms = [''];
+        continue;
+      }
+      const endings = this.piece(token);
+      const fitting = forms.length * endings.length > MAX_PATTERNS ? this.giveUp() : endings;
+      forms = [...new Set(forms.flatMap((form) => fitting.map((ending) => form + ending)))];
+    }
+    return [...all, ...forms];
+  }
+
+  private piece(token: string): string[] {
+    const once = this.atom(token);
+    const quantifier = this.take(QUANTIFIER)?.replace(/(?<=.)[?+]$/, '');
+    if (quantifier === undefined) {
+      if (once[0] === '*' && !token.startsWith('(')) this.isExact = false;
+      return token === '.' ? this.giveUp() : once;
+    }
+    if (quantifier === '?' && token !== '.') return ['', ...this.loosely(once, once[0] !== '*')];
+    if (once.some((form) => /[/\0$]/.test(form))) return this.loosely([REST], token === '.' && /[*+]/.test(quantifier));
+    const mayBeEmpty = /^(\*|\{0)/.test(quantifier) || once.includes('');
+    return this.loosely(mayBeEmpty ? ['', '*'] : ['*'], /^\[\^\\?\/\]$/.test(token) && /[*+]/.test(quantifier));
+  }
+
+  private atom(token: string): string[] {
+    if (token.startsWith('(')) {
+      const forms = this.alternatives();
+      this.at++;
+      return forms;
+    }
+    if (token === '.') return [REST];
+    if (token === '$') return ['$'];
+    if (/^[?*+^[\0]$|^\\[*\0]$/.test(token)) return this.giveUp();
+    if (/^\\\W$/.test(token) || token.length === 1) return [literal(token.slice(-1)).replace('$', '%24')];
+    return /^(\\[dw]|\[(?!.*(\[:|\\[^dw\W])).*\])$/s.test(token) && !matchesSlash(token) ? ['*'] : this.giveUp();
+  }
+
+  private loosely(forms: string[], isExact: boolean): string[] {
+    this.isExact &&= isExact;
+    return forms;
+  }
+
+  private giveUp(): string[] {
+    return this.loosely([REST], false);
+  }
+
+  private take(pattern: RegExp): string | undefined {
+    pattern.lastIndex = this.at;
+    const text = pattern.exec(this.regex)?.[0];
+    this.at += text?.length ?? 0;
+    return text;
+  }
+}
+
+/** `token` is one class of characters, so testing it takes no time. */
+function matchesSlash(token: string): boolean {
+  try {
+    return new RegExp(token).test('/');
+  } catch {
+    return true;
+  }
+}

@@ -1,0 +1,31 @@
+import { sha256 } from '../../rules/digest.js';
+import type { Field } from '../field.js';
+import { concat, Deferred, variable } from '../setting.js';
+import { fieldsOf, readYaml, type Source } from '../source.js';
+
+const TEMPLATE = /\$\{\{-?\s*env\s+\\?"(\w+)\\?"[^{}\n]*\}\}/g;
+const VAULT = /^\{vault:\/\/(?:env\/([a-z][\w-]*)|.*)\}$/i;
+
+/** A Kong file's documents, in which decK's `${{ env "NAME" }}` and Kong's `{vault://env/name}` are variables. */
+export function readDocuments(source: Source): Field[] {
+  // decK fills templates in before it parses, so they need not be YAML. No text holds its own digest.
+  const mark = `deck${sha256(source.text, 'hex').slice(0, 16)}`;
+  const marked = new RegExp(`${mark}(\\w+?)${mark}`);
+  const { documents, locate } = readYaml({ ...source, text: source.text.replace(TEMPLATE, `${mark}$1${mark}`) });
+
+  const interpret = (value: unknown): unknown => {
+    if (typeof value !== 'string') return value;
+    const [vault, name] = VAULT.exec(value) ?? [];
+    if (name !== undefined) return variable(value, name.replaceAll('-', '_').toUpperCase());
+    if (vault !== undefined) return new Deferred(value, 'put the value itself in its place');
+    if (!value.includes(mark)) return value;
+    return concat(
+      ...value
+        .split(marked)
+        .map((part, index) =>
+          index % 2 === 0 ? part : variable(`\${{ env "${part}" }}`, part, undefined, source.env[part]),
+        ),
+    );
+  };
+  return fieldsOf({ ...source, locate, interpret }, documents);
+}

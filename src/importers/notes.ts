@@ -1,0 +1,32 @@
+const MAX_LINES_SHOWN = 20;
+
+/** What could not be carried over. The same message for many lines is said once. */
+export class Notes {
+  private readonly lines = new Map<string, Set<number>>();
+
+  /** Line 0 is the file as a whole. */
+  add(line: number, message: string): void {
+    this.lines.set(message, (this.lines.get(message) ?? new Set<number>()).add(line));
+  }
+
+  /** Each as `FILE:LINE: MESSAGE`, in the order of the file. */
+  list(file: string): string[] {
+    return [...this.lines]
+      .map(([message, lines]) => ({ message, lines: [...lines].sort((a, b) => a - b) as [number, ...number[]] }))
+      .sort((a, b) => a.lines[0] - b.lines[0])
+      .map(({ message, lines: [first, ...others] }) =>
+        printable(`${file}${first === 0 ? '' : `:${first}`}: ${message}${also(others)}`),
+      );
+  }
+}
+
+function also(lines: readonly number[]): string {
+  if (lines.length === 0) return '';
+  const more = lines.length > MAX_LINES_SHOWN ? ` and ${lines.length - MAX_LINES_SHOWN} more` : '';
+  return ` (Also at line${lines.length > 1 ? 's' : ''} ${lines.slice(0, MAX_LINES_SHOWN).join(', ')}${more}.)`;
+}
+
+/** On one line, and with nothing that a terminal would obey. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, '\ufffd');
+}

@@ -1,0 +1,62 @@
+/** Path patterns that match everything that another program's did. */
+export interface Paths {
+  readonly patterns: string[];
+  /** Whether they match nothing else. */
+  readonly isExact: boolean;
+}
+
+/** Text as part of a pattern, in which it means itself. A `*` has no escape, so it matches more. */
+export function literal(text: string): string {
+  return text.replace(/[?#{}]|(?<=^|\/):/g, encodeURIComponent);
+}
+
+/** The pattern for every path that starts with this one, even in the middle of a segment. */
+export function startingWith(pattern: string): string {
+  return pattern.endsWith('/') ? `${pattern}**` : `${pattern.replace(/\*$/, '')}*/**`;
+}
+
+const VARIABLE = /\{(?:[^{}]|\{[^{}]*\})*\}/g;
+
+/** From a template of Spring's or AWS's: `/a/{id}`, `/a/{id:\d+}`, `/a/{*rest}`, `/a/{proxy+}`, `/a/*.cs?`. */
+export function fromTemplate(template: string): Paths {
+  let isExact = !/\{[^{}]*:|\?/.test(template);
+  const segments = `/${template}`
+    .replace(VARIABLE, (whole) => (whole.startsWith('{*') ? '**' : /^\{[^:]*\+\}$/.test(whole) ? '*/**' : '?'))
+    .split('/')
+    .filter((segment) => segment !== '')
+    .map((segment) => (segment === '**' ? segment : literal(segment.replace(/[*?]+/g, '*'))));
+  // A pattern has one gap at most, so the first takes in the last and all between.
+  const [first, last] = [segments.indexOf('**'), segments.lastIndexOf('**')];
+  if (segments.splice(first + 1, last - first).length > 0) isExact = false;
+  return { patterns: [`/${segments.join('/')}`], isExact };
+}
+
+/** How a path changes on its way to the upstream. */
+export interface Rewrite {
+  /** How many segments go. */
+  readonly strip: number;
+  readonly prefix: string;
+}
+
+/** What turns paths that match `/a/{id}` into `/b/c/{id}`, if a change at their start can. */
+export function rewriteBetween(from: string, to: string): Rewrite | undefined {
+  const split = (template: string): string[] =>
+    template
+      .replace(/\{\*?([\w-]+)\+?\}/g, '{$1}')
+      .split('/')
+      .filter((segment) => segment !== '');
+  const [source, target] = [split(from), split(to)];
+  while (target.length > 0 && source.at(-1) === target.at(-1)) {
+    source.pop();
+    target.pop();
+  }
+  const isOpenEnded = /\*\*|\{\*|\+\}/.test(from.split('/').filter(Boolean).slice(0, source.length).join('/'));
+  if (isOpenEnded || target.some((segment) => /[{}*]/.test(segment))) return undefined;
+  return { strip: source.length, prefix: target.map((segment) => `/${segment}`).join('') };
+}
+
+/** Paths joined as a route's `addPrefix`. */
+export function prefixOf(...paths: string[]): string | undefined {
+  const segments = paths.flatMap((path) => path.split('/')).filter((segment) => segment !== '');
+  return segments.length === 0 ? undefined : `/${segments.join('/')}`;
+}

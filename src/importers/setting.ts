@@ -1,0 +1,57 @@
+/** Text that the original fills in when it starts: a placeholder, a parameter, a secret kept elsewhere. */
+export class Deferred {
+  /** As the original has it. */
+  readonly written: string;
+  /** As a policy has it, with `${NAME}`. Missing if it cannot. */
+  readonly source: string | undefined;
+  /** What it comes to by default. Missing if that cannot be known. */
+  readonly value: string | undefined;
+  /** What the user can do to make it known. */
+  readonly fix: string;
+
+  constructor(written: string, fix: string, source?: string, value?: string) {
+    this.written = written;
+    this.fix = fix;
+    this.source = source;
+    this.value = value;
+  }
+}
+
+export type Setting = string | Deferred;
+
+/** An environment variable, with what it stands for now, or by default. */
+export function variable(written: string, name: string, fallback?: string, now?: string): Deferred {
+  const fix = `set ${name} in the environment, and import again`;
+  if (fallback === undefined) return new Deferred(written, fix, `\${${name}}`, now);
+  // A policy's defaults cannot hold braces.
+  return new Deferred(written, fix, /[{}]/.test(fallback) ? plain(fallback) : `\${${name}:-${fallback}}`, fallback);
+}
+
+export function concat(...parts: Setting[]): Setting {
+  const deferred = parts.filter((part) => part instanceof Deferred);
+  const cause = deferred.find(({ value }) => value === undefined) ?? deferred[0];
+  if (cause === undefined) return parts.join('');
+  if (parts.filter((part) => part !== '').length === 1) return cause;
+  const join = (
+    form: 'written' | 'source' | 'value',
+    fromText: (text: string) => string = String,
+  ): string | undefined => {
+    const texts = parts.map((part) => (typeof part === 'string' ? fromText(part) : part[form]));
+    return texts.includes(undefined) ? undefined : texts.join('');
+  };
+  return new Deferred(join('written') as string, cause.fix, join('source', plain), join('value'));
+}
+
+/** Text as a policy must have it, so that none of it is taken for a variable. */
+export function plain(text: string): string {
+  return text.split('${').join('$${');
+}
+
+/** `TestApiKey` and `test.api-key` as `TEST_API_KEY`. */
+export function variableName(name: string): string {
+  return name
+    .replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])/g, '_')
+    .replace(/\W+/g, '_')
+    .replace(/^(?=\d|$)/, '_')
+    .toUpperCase();
+}

@@ -1,0 +1,28 @@
+import type { Environment } from '../policy/variables.js';
+import { YamlSource } from '../policy/yaml-source.js';
+import { Field, type Origin } from './field.js';
+import type { Notes } from './notes.js';
+
+/** A file to import. */
+export interface Source {
+  readonly file: string;
+  readonly text: string;
+  readonly env: Environment;
+  readonly notes: Notes;
+}
+
+/** The documents of a YAML or JSON file as plain data, with the way from a path, which starts at them, to its line. */
+export function readYaml({ file, text, notes }: Source): { documents: unknown[]; locate: Origin['locate'] } {
+  const yaml = new YamlSource(text, file, undefined);
+  const locate: Origin['locate'] = ([document, ...path]) =>
+    yaml.locate({ path, message: '', document: Number(document ?? 0) });
+  for (const problem of yaml.problems) {
+    notes.add(yaml.locate(problem).line, `${String(problem.path.at(-1))} is given twice: only the last is read.`);
+  }
+  return { documents: yaml.documents, locate };
+}
+
+/** The documents that are not empty. */
+export function fieldsOf(origin: Origin, documents: readonly unknown[]): Field[] {
+  return new Field(origin, documents).list();
+}

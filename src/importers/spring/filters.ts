@@ -1,0 +1,74 @@
+import { prefixOf, type Rewrite, rewriteBetween } from '../paths.js';
+import type { Route } from '../route.js';
+import type { Definition } from './definition.js';
+
+/** Built-in filters that keep nobody out and send nobody elsewhere. Any other may, so it closes its route. */
+const HARMLESS =
+  /^((Add|Set|Remove|Map|Dedupe|Rewrite)(Location)?(Request|Response)(Header|Parameter)(sIfNotPresent)?|SetRequestHostHeader|(SpringCloud)?CircuitBreaker|Hystrix|FallbackHeaders|Retry|SaveSession|SecureHeaders|LocalResponseCache|CacheRequestBody|RemoveJsonAttributesResponseBody|RequestHeaderSize|SetStatus)$/;
+const PATH_FILTERS = ['StripPrefix', 'PrefixPath', 'RewritePath', 'SetPath'];
+
+/** The usual kind of RewritePath: a plain start, and a group for the rest. */
+const PREFIX_REGEX = /^\^?((?:\/[\w.~-]+)*)(\/\??)?\((?:\?<(\w+)>)?(\/\??)?\.[*+]\)\$?$/;
+const PREFIX_REPLACEMENT = /^([\w.~/-]*)\$\\*(?:\{(\w+)\}|1)$/;
+
+/** Carries over all filters but the limiter. `templates` are those of the route's `Path`. */
+export function applyFilters(filters: readonly Definition[], templates: readonly string[], route: Route): Rewrite {
+  let rewrite: Rewrite = { strip: 0, prefix: '' };
+  for (const filter of filters) {
+    const { name, field } = filter;
+    if (PATH_FILTERS.includes(name)) {
+      const next = rewriteOf(
+        filter,
+        templates.map((template) => rewritten(template, rewrite)),
+      );
+      if (next === undefined)
+        route.close(`its filter ${name} changes the path in a way that stripPrefix and addPrefix cannot.`);
+      else
+        rewrite = {
+          strip: rewrite.strip + Math.max(0, next.strip - segmentsOf(rewrite.prefix).length),
+          prefix: rewritten(rewrite.prefix, next),
+        };
+    } else if (name === 'PreserveHostHeader') route.fields.preserveHost = true;
+    else if (name === 'RequestSize')
+      route.fields.maxBody = (filter.argument('maxSize', 0) ?? '5MB').replace(/([KMG])B$/i, '$1iB');
+    else if (HARMLESS.test(name)) field.note(`Not carried over: the filter ${name}.`);
+    else route.close(`the filter ${name} may keep callers out or send them elsewhere, and is not carried over.`);
+  }
+  return rewrite;
+}
+
+function rewriteOf(filter: Definition, templates: readonly string[]): Rewrite | undefined {
+  if (filter.name === 'StripPrefix') {
+    const parts = filter.argument('parts', 0) ?? '1';
+    return /^\d+$/.test(parts) ? { strip: Number(parts), prefix: '' } : undefined;
+  }
+  if (filter.name === 'PrefixPath') return { strip: 0, prefix: filter.argument('prefix', 0) ?? '' };
+  const each = (templates.length > 0 ? templates : ['/**']).map((template) =>
+    filter.name === 'SetPath'
+      ? rewriteBetween(template, filter.argument('template', 0) ?? '')
+      : rewritePath(template, filter.argument('regexp', 0) ?? '', filter.argument('replacement', 1) ?? ''),
+  );
+  return new Set(each.map((one) => JSON.stringify(one))).size === 1 ? each[0] : undefined;
+}
+
+function rewritePath(template: string, regex: string, replacement: string): Rewrite | undefined {
+  const isPlain = (text: string): boolean => /^\/[\w.~/-]*$/.test(text);
+  if (isPlain(template) && isPlain(replacement) && regex.replace(/^\^|\$$/g, '') === template)
+    return rewriteBetween(template, replacement);
+  const [, start, slashBefore, group, slashWithin] = PREFIX_REGEX.exec(regex) ?? [];
+  const [, prefix, named = group] = PREFIX_REPLACEMENT.exec(replacement) ?? [];
+  if (start === undefined || prefix === undefined || named !== group || !`${template}/`.startsWith(`${start}/`))
+    return undefined;
+  // With the slash in neither the group nor the replacement, two segments would run together.
+  if (slashBefore !== undefined && slashWithin === undefined && prefix !== '' && !prefix.endsWith('/'))
+    return undefined;
+  return { strip: segmentsOf(start).length, prefix };
+}
+
+function rewritten(path: string, { strip, prefix }: Rewrite): string {
+  return prefixOf(prefix, ...segmentsOf(path).slice(strip)) ?? '/';
+}
+
+function segmentsOf(path: string): string[] {
+  return path.split('/').filter((segment) => segment !== '');
+}

@@ -1,0 +1,152 @@
+import { PolicyError } from '../../policy/policy-error.js';
+import type { Draft, Fields } from '../draft.js';
+import type { Field } from '../field.js';
+import { redisStoreOf } from '../redis.js';
+import type { Source } from '../source.js';
+import { durationOf } from './limiter.js';
+import { addRoutes } from './routes.js';
+import { readTree } from './tree.js';
+
+/** Where the gateway's properties are: from version 4.3, before it, in the servlet variant, and in a fragment. */
+const PREFIXES = [
+  'spring.cloud.gateway.server.webflux',
+  'spring.cloud.gateway',
+  'spring.cloud.gateway.server.webmvc',
+  'spring.cloud.gateway.mvc',
+  'cloud.gateway',
+  'gateway',
+  '',
+];
+/** Properties by these names are the only trace that a file has of authentication in code. */
+const SECURITY =
+  /^(security|jwt|jwks?|auth(n|z|entication|orization)?|oauth2?|oidc|keycloak|okta|auth0|sa-?token)($|[-_A-Z])/;
+
+export function importSpring(source: Source, draft: Draft): void {
+  const root = readTree(source);
+  const found = PREFIXES.map((prefix) => ({ prefix, field: at(root, prefix) })).filter(
+    ({ field }) =>
+      field.isMapping && ['routes', 'default-filters'].some((name) => Array.isArray(field.get(name).value)),
+  );
+  const [{ prefix, field: gateway } = {}, ...others] = found;
+  if (gateway === undefined) {
+    const left = source.notes.list(source.file).some((note) => note.includes('SPRING_PROFILES_ACTIVE'));
+    const fix = left ? 'set SPRING_PROFILES_ACTIVE to the profile that has them' : 'give the file that has them';
+    throw PolicyError.about(
+      source.file,
+      `The file has no routes or default-filters under spring.cloud.gateway: ${fix}`,
+    );
+  }
+  for (const other of others)
+    other.field.note(`Not carried over: routes under a second prefix. Those under ${prefix} are read.`);
+  gateway.noteOthers('the gateway', ['routes', 'default-filters', 'httpclient', 'filter', 'server', 'mvc', 'spring'], {
+    enabled: 'true',
+  });
+  gateway.get('httpclient').noteOthers('httpclient', ['connect-timeout', 'response-timeout']);
+
+  const added = addRoutes(gateway, draft);
+  if (added.length === 0) throw PolicyError.about(source.file, 'The file has no route that is enabled');
+  const limited = added.filter(({ counting }) => counting !== undefined);
+  if (limited.length > 0) draft.store = readStore(root);
+  for (const { route, counting } of limited) {
+    draft.addRule(route.name, { match: draft.on([route]), ...counting, onStoreFailure: draft.store && 'allow' });
+  }
+  if (limited.length > 1 && prefix === 'spring.cloud.gateway') {
+    source.notes.add(
+      0,
+      'Each route has its own buckets, as from Spring Cloud Gateway 4.2. Earlier versions shared them.',
+    );
+  }
+  readSecurity(root, draft);
+  readServer(root, draft);
+  source.notes.add(
+    0,
+    'Routes, filters and security rules in code or in other files are not seen. Look for any that keep callers out.',
+  );
+}
+
+/** Nothing, where a step of the way is not a mapping. */
+function at(root: Field, path: string): Field {
+  const names = path.split('.').filter(Boolean);
+  return names.reduce((field, name) => (field.isMapping ? field.get(name) : field.with(undefined)), root);
+}
+
+function readSecurity(root: Field, draft: Draft): void {
+  const find = (field: Field, path: string, depth: number): string[] =>
+    (field.isMapping && depth > 0 ? field.entries() : []).flatMap(([name, inner]) => {
+      if (SECURITY.test(name)) return [path + name];
+      return ['logging', 'management', 'redis', 'routes'].includes(name)
+        ? []
+        : find(inner, `${path}${name}.`, depth - 1);
+    });
+  const [trace] = find(root, '', 3);
+  if (trace === undefined) return;
+  for (const route of draft.routes)
+    route.close(`the file has ${trace}, and only code says which routes need a signed-in user.`);
+  const jwt = at(root, 'spring.security.oauth2.resourceserver.jwt');
+  const jwksUrl = jwt.get('jwk-set-uri').known();
+  if (jwksUrl !== undefined)
+    draft.settings.jwt = {
+      jwksUrl,
+      issuer: jwt.get('issuer-uri').known(),
+      audience: jwt
+        .get('audiences')
+        .texts()
+        .flatMap((list) => list.split(',')),
+    };
+}
+
+function readServer(root: Field, draft: Draft): void {
+  const port = at(root, 'server.port').known()?.trim();
+  if (port !== undefined && /^\d+$/.test(port)) draft.listen = `127.0.0.1:${port}`;
+  for (const path of [
+    'server.ssl',
+    'server.forward-headers-strategy',
+    'spring.webflux.base-path',
+    'spring.config.import',
+  ]) {
+    if (at(root, path).isSet) at(root, path).note(`Not carried over: ${path}.`);
+  }
+}
+
+function readStore(root: Field): Fields | undefined {
+  const redis = at(root, 'spring.data.redis').or(at(root, 'spring.redis'));
+  if (!redis.isSet) {
+    root.note(
+      'The file names no Redis, so the policy counts in its own process. For several instances, set store to a Redis URL.',
+    );
+    return undefined;
+  }
+  const nodes = (kind: string): string[] =>
+    redis
+      .get(kind, 'nodes')
+      .texts()
+      .flatMap((list) => list.split(/\s*,\s*/));
+  const ssl = redis.get('ssl');
+  const connection = [
+    'url',
+    'host',
+    'port',
+    'database',
+    'username',
+    'password',
+    'ssl',
+    'timeout',
+    'cluster',
+    'sentinel',
+  ];
+  redis.noteOthers('redis', connection);
+  redis.get('sentinel').noteOthers('sentinel', ['master', 'nodes']);
+  return redisStoreOf({
+    url: redis.get('url'),
+    host: redis.get('host'),
+    port: redis.get('port'),
+    database: redis.get('database'),
+    username: redis.get('username'),
+    password: redis.get('password'),
+    tls: (ssl.isMapping ? ssl.get('enabled') : ssl).flag() ?? false,
+    timeout: durationOf(redis.get('timeout')),
+    cluster: nodes('cluster'),
+    sentinels: nodes('sentinel'),
+    master: redis.get('sentinel', 'master'),
+  });
+}

@@ -1,0 +1,97 @@
+import { formatDuration, parseDuration } from '../../base/duration.js';
+import type { Draft, Fields } from '../draft.js';
+import type { Field } from '../field.js';
+import type { Route } from '../route.js';
+import type { Definition } from './definition.js';
+
+const BY_ADDRESS = /(^|[a-z](?=[A-Z]))(ip|Ip|IP)(?![a-z])|[aA]ddr|[rR]emote/;
+const BY_PRINCIPAL = /principal|jwt|auth/i;
+
+/** A `RequestRateLimiter` as a rule's key and limit. `gateway` holds the defaults of all such filters. */
+export function readLimiter(
+  { args, field }: Definition,
+  gateway: Field,
+  route: Route,
+  id: string,
+  draft: Draft,
+): Fields | undefined {
+  const limit = readRedisLimiter(args.get('redis-rate-limiter')) ?? readBucket4j(args.get('bucket4j-rate-limiter'));
+  if (limit === undefined) {
+    field.note('Not carried over: a RequestRateLimiter whose rate is set in code. Add a rule for its route.');
+  }
+  const defaults = gateway.get('filter', 'request-rate-limiter');
+  const deniesKeyless = args.get('deny-empty-key').or(defaults.get('deny-empty-key')).flag() ?? true;
+  const key = readKey(args.get('key-resolver'), deniesKeyless, route, id, draft);
+  const handled = ['redis-rate-limiter', 'bucket4j-rate-limiter', 'key-resolver', 'deny-empty-key'];
+  const usual = {
+    'status-code': 'TOO_MANY_REQUESTS',
+    'throw-on-limit': 'false',
+    'rate-limiter': '#{@redisRateLimiter}',
+  };
+  args.noteOthers('RequestRateLimiter', handled, usual);
+  defaults.noteOthers('request-rate-limiter', ['deny-empty-key', 'enabled']);
+  const mayLack = key.some((part) => part !== 'ip' && part !== 'global');
+  return limit && { key, onMissingKey: mayLack ? (deniesKeyless ? 'deny' : 'skip') : undefined, ...limit };
+}
+
+/** A resolver is code, so all there is to go by is its name. */
+function readKey(resolver: Field, deniesKeyless: boolean, route: Route, id: string, draft: Draft): string[] {
+  const bean = resolver.text()?.replace(/^#\{\s*@?|\s*\}$/g, '');
+  const given = draft.keys.named([bean, id]) ?? draft.keys.unnamed();
+  if (given !== undefined) return given;
+  const how = `Give --key ${bean === undefined ? '' : `${bean}=`}KEY`;
+  if (bean !== undefined && BY_ADDRESS.test(bean) && !BY_PRINCIPAL.test(bean)) {
+    resolver.note(`By its name, ${bean} gives the client's address. ${how} if it does not.`);
+  } else if ((bean === undefined || BY_PRINCIPAL.test(bean)) && deniesKeyless) {
+    route.close(`Spring counts by the signed-in user, and refuses everyone else, unless code says otherwise. ${how}.`);
+  } else {
+    resolver.note(
+      `The file does not say what ${bean ?? 'the key resolver'} gives, so the policy counts by address. ${how}.`,
+    );
+  }
+  return ['ip'];
+}
+
+function readRedisLimiter(config: Field): Fields | undefined {
+  if (!config.isSet) return undefined;
+  const rate =
+    config.get('replenishRate').number(1) ?? config.get('replenishRate').fail('give the requests per second');
+  const burst = config.get('burstCapacity').number() ?? 1;
+  const cost = costOf(config);
+  config.noteOthers('redis-rate-limiter', ['replenishRate', 'burstCapacity', 'requestedTokens']);
+  if (burst >= rate) return { limit: rate, per: '1s', burst, cost };
+  if (burst > 0) {
+    const spring = burst < rate / 2 ? ' Spring stores nothing for so small a bucket, and limits nobody.' : '';
+    config.note(`burstCapacity is ${burst}, below replenishRate, so ${burst} pass in a second.${spring}`);
+  }
+  // Spring refills on whole seconds, so each second starts with a full bucket, and gets no more.
+  return { algorithm: 'fixed-window', limit: burst, per: '1s', cost };
+}
+
+function readBucket4j(config: Field): Fields | undefined {
+  if (!config.isSet) return undefined;
+  const burst = config.get('capacity').number(1) ?? config.get('capacity').fail("give the bucket's size");
+  const per = durationOf(config.get('refillPeriod')) ?? config.get('refillPeriod').fail('use a duration such as 1s');
+  config.noteOthers('bucket4j-rate-limiter', ['capacity', 'refillPeriod', 'refillTokens', 'requestedTokens'], {
+    refillStyle: 'GREEDY',
+  });
+  return { limit: config.get('refillTokens').number(1) ?? burst, per, burst, cost: costOf(config) };
+}
+
+function costOf(config: Field): number | undefined {
+  const cost = config.get('requestedTokens').number();
+  return cost === 1 ? undefined : cost;
+}
+
+/** From `5s`, `PT5S` or bare milliseconds. Nothing for no time, which to Spring means no deadline. */
+export function durationOf(field: Field): string | undefined {
+  const text = field.text();
+  if (text === undefined || /^(-|0+$)/.test(text)) return undefined;
+  const ms = parseDuration(/^\d+$/.test(text) ? Number(text) : text.toLowerCase().replace(/^p(\d+d)?t?/, '$1'));
+  if (ms === undefined) return field.fail('use a duration such as 5s');
+  return ms === 0
+    ? undefined
+    : formatDuration(ms)
+        .replace(/ milli\w+/, 'ms')
+        .replace(/ (\w)\w+/, '$1');
+}

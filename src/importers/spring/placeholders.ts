@@ -1,0 +1,45 @@
+import type { Environment } from '../../policy/variables.js';
+import { concat, Deferred, type Setting, variable, variableName } from '../setting.js';
+
+/** Placeholders may name each other, in a circle or many times over. */
+const MAX_LOOKUPS = 100;
+
+/** Fills in `${name}` and `${name:default}` from other properties. What is left is a variable. */
+export function fillPlaceholders(
+  text: string,
+  lookUp: (name: string) => string | undefined,
+  env: Environment,
+): Setting {
+  let lookups = 0;
+
+  const fill = (rest: string): Setting => {
+    const start = rest.indexOf('${');
+    const end = start < 0 ? -1 : closingBrace(rest, start + 1);
+    if (end < 0) return rest;
+    const written = rest.slice(start, end + 1);
+    if (++lookups > MAX_LOOKUPS) return new Deferred(written, 'it has too many placeholders; write the value itself');
+    const [, name = '', otherwise] = /^([^:]*)(?::(.*))?$/s.exec(rest.slice(start + 2, end)) ?? [];
+    return concat(rest.slice(0, start), resolve(written, name, otherwise), fill(rest.slice(end + 1)));
+  };
+
+  const resolve = (written: string, name: string, otherwise: string | undefined): Setting => {
+    const property = lookUp(name);
+    if (property !== undefined) return fill(property);
+    const inEnvironment = variableName(name.replaceAll('-', '').toUpperCase());
+    const fallback = otherwise === undefined ? undefined : fill(otherwise);
+    const known = fallback instanceof Deferred ? fallback.value : fallback;
+    return variable(written, inEnvironment, known, env[inEnvironment]);
+  };
+
+  const filled = fill(text);
+  return filled instanceof Deferred ? new Deferred(text, filled.fix, filled.source, filled.value) : filled;
+}
+
+function closingBrace(text: string, opening: number): number {
+  let depth = 0;
+  for (let at = opening; at < text.length; at++) {
+    if (text[at] === '{') depth++;
+    else if (text[at] === '}' && --depth === 0) return at;
+  }
+  return -1;
+}

@@ -1,0 +1,62 @@
+import { fromTemplate } from '../paths.js';
+import type { Route } from '../route.js';
+import type { Definition } from './definition.js';
+
+/** Sets a route's conditions. One that a policy cannot ask may be all that keeps callers out, so it closes the route. */
+export function applyPredicates(predicates: readonly Definition[], route: Route): void {
+  for (const predicate of predicates) {
+    if (predicate.values().some((value) => /[$#]\{/.test(value))) {
+      route.close(
+        `its predicate ${predicate.name} has a placeholder with no value, so it takes more requests than it did.`,
+      );
+    } else if (!apply(predicate, route)) {
+      route.close(`its predicate ${predicate.name} is not carried over, so it takes more requests than it did.`);
+    }
+  }
+}
+
+/** The templates of a `Path`, without the flag that may follow them. */
+export function templatesOf(predicate: Definition): string[] {
+  return predicate.values().filter((value) => !/^(true|false)$/i.test(value));
+}
+
+function apply(predicate: Definition, route: Route): boolean {
+  const { fields } = route;
+  const values = predicate.values();
+  switch (predicate.name) {
+    case 'Path': {
+      if (fields.path !== undefined || values.length === 0) return false;
+      fields.path = templatesOf(predicate).flatMap((template) => {
+        const { patterns, isExact } = fromTemplate(template);
+        if (!isExact) route.widen(`${template} became ${patterns.join(', ')}.`);
+        return patterns;
+      });
+      return true;
+    }
+    case 'Method':
+      if (fields.method !== undefined || values.length === 0) return false;
+      fields.method = values;
+      return true;
+    case 'Host':
+      if (fields.host !== undefined || values.length === 0) return false;
+      // To Spring, ** also stands for no label at all.
+      fields.host = values
+        .flatMap((host) => (host.startsWith('**.') ? [host, host.slice('**.'.length)] : [host]))
+        .map((host) => host.replace(/(\{[^}]*\}|[*?])+/g, '*'));
+      if (values.some((host) => /[*?{:]/.test(host.replace('**', ''))))
+        route.widen("a host's * takes any number of labels, and its port does not count.");
+      return true;
+    case 'Header': {
+      const [name = '', regex = '.*'] = [predicate.argument('header', 0), predicate.argument('regexp', 1)];
+      const patterns = regex
+        .replace(/^\^|\$$/g, '')
+        .split('|')
+        .map((one) => one.replace(/\.[*+]/g, '\0'));
+      if (patterns.some((pattern) => /[\\^$*+?()[\]{}]/.test(pattern)) || fields.header?.[name]) return false;
+      fields.header = { ...fields.header, [name]: patterns.map((pattern) => pattern.replaceAll('\0', '*')) };
+      return true;
+    }
+    default:
+      return predicate.name === 'Weight';
+  }
+}

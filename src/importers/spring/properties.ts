@@ -1,0 +1,76 @@
+import { isRecord } from '../../base/options.js';
+import { readYaml, type Source } from '../source.js';
+
+/** A value under its whole name. A number is a place in a list. */
+export interface Property {
+  readonly path: readonly (string | number)[];
+  readonly value: string;
+  readonly line: number;
+  readonly column: number;
+}
+
+const ESCAPES: Readonly<Record<string, string>> = { t: '\t', n: '\n', r: '\r', f: '\f' };
+
+/** The documents of a YAML or .properties file, each as Spring sees it: a flat list. */
+export function readProperties(source: Source): Property[][] {
+  const firstLine = /^\s*[^\s#!].*/m.exec(source.text)?.[0] ?? '';
+  const isProperties = /\.properties$/i.test(source.file) || /^\s*[\w.[\]-]+\s*=/.test(firstLine);
+  if (isProperties) return parseProperties(source.text);
+  const { documents, locate } = readYaml(source);
+  return documents.map((document, index) => {
+    const properties: Property[] = [];
+    const walk = (value: unknown, path: Property['path'], written: Property['path']): void => {
+      if (Array.isArray(value) && value.length > 0)
+        value.forEach((item, at) => void walk(item, [...path, at], [...written, at]));
+      else if (isRecord(value)) {
+        for (const [name, inner] of Object.entries(value)) walk(inner, [...path, ...pathOf(name)], [...written, name]);
+      } else properties.push({ path, value: typeof value === 'string' ? value : '', ...locate(written) });
+    };
+    // A bare list is one of routes.
+    walk(document, Array.isArray(document) ? ['routes'] : [], [index]);
+    return properties.filter(({ path }) => path.length > 0);
+  });
+}
+
+/** Java's format, with Spring's `#---` between documents. */
+export function parseProperties(text: string): Property[][] {
+  const documents: Property[][] = [[]];
+  const lines = text.split(/\r\n?|\n/);
+  for (let index = 0; index < lines.length; index++) {
+    const line = index + 1;
+    const parts = [(lines[index] as string).trimStart()];
+    if (/^[#!]---\s*$/.test(lines[index] as string)) documents.push([]);
+    if (/^([#!]|$)/.test(parts[0] as string)) continue;
+    while (continues(parts.at(-1) as string))
+      parts.push((parts.pop() as string).slice(0, -1), (lines[++index] ?? '').trimStart());
+    const [, name = '', value = ''] = /^((?:\\.|[^\\=:\s])*)\s*[=:]?\s*(.*)$/s.exec(parts.join('')) ?? [];
+    const path = pathOf(unescaped(name));
+    if (path.length > 0) documents.at(-1)?.push({ path, value: unescaped(value), line, column: 1 });
+  }
+  return documents;
+}
+
+/** Whether it ends in an odd number of backslashes. */
+function continues(line: string): boolean {
+  let count = 0;
+  while (line[line.length - 1 - count] === '\\') count++;
+  return count % 2 === 1;
+}
+
+function unescaped(text: string): string {
+  return text.replace(/\\(?:u([\da-fA-F]{4})|(.))/gs, (_, code?: string, character = '') =>
+    code === undefined ? (ESCAPES[character] ?? character) : String.fromCharCode(Number.parseInt(code, 16)),
+  );
+}
+
+/** `a.b[0].c` and `a.[/x.y]`. */
+export function pathOf(name: string): Property['path'] {
+  return [...name.matchAll(/\[(\d+)\]|\[([^[\]]*)\]|[^.[]+/g)].map(([whole, index, quoted]) =>
+    index === undefined ? (quoted ?? whole) : Number(index),
+  );
+}
+
+/** To Spring, `replenishRate`, `replenish-rate` and `replenish_rate` are one name. */
+export function fold(name: string | number): string {
+  return String(name).toLowerCase().replace(/[-_]/g, '');
+}
