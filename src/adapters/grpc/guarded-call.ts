@@ -118,8 +118,7 @@ export class GuardedResponseStream extends GuardedCall {
  */
 export class GuardedRequestStream extends GuardedCall {
   protected override admit(): void {
-    // A gate learns nothing from this status.
-    this.verdict.begin?.(httpStatusOf(CODES.RESOURCE_EXHAUSTED));
+    this.verdict.permit?.release('ignore');
     super.admit();
   }
 }

@@ -3,7 +3,7 @@ import { OptionError } from '../../base/errors.js';
 import type { RateLimitOptions } from '../../rules/options.js';
 import { RuleSet } from '../../rules/rule-set.js';
 import { readRateLimitOptions } from '../../rules/schema/policy.js';
-import { isForGateAlone } from '../../rules/schema/rule.js';
+import { hasNoLimit } from '../../rules/schema/rule.js';
 import { createRuleSet, warnOnConsole, withEvents } from '../setup.js';
 import type { IncomingCall, IncomingMessage, ServerInterceptor } from './api.js';
 import { GuardedCall, GuardedRequestStream, GuardedResponseStream } from './guarded-call.js';
@@ -41,9 +41,9 @@ export function limitMessages<Message = IncomingMessage['message']>(
 ): ServerInterceptor {
   const policy = readRateLimitOptions(options);
   if (options.gate !== undefined) throw new OptionError('limitMessages() has no gate: give it to rateLimit()');
-  const holding = policy.rules
-    .filter((rule) => !isForGateAlone(rule))
-    .map((rule) => ({ ...rule, maxWait: rule.maxWait ?? MESSAGE_MAX_WAIT }));
+  const holding = policy.rules.map((rule) =>
+    hasNoLimit(rule) ? rule : { ...rule, maxWait: rule.maxWait ?? MESSAGE_MAX_WAIT },
+  );
   const clock = options.clock === undefined ? undefined : readClock(options.clock);
   const rules = new RuleSet({ ...policy, gate: undefined, rules: holding }, clock, warnOnConsole);
   return withEvents(
