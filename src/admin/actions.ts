@@ -1,16 +1,18 @@
 import { readDuration } from '../base/duration.js';
 import { invalid, OptionError } from '../base/errors.js';
-import { checkFields } from '../base/options.js';
+import { checkFields, isRecord } from '../base/options.js';
 import { suggest } from '../base/suggest.js';
-import type { Action, CallerRequest, CallerView } from './api.js';
+import type { Action, CallerView } from './api.js';
 import type { Account, Finding, Ledger } from './subject.js';
 
 const MAX_KEY_LENGTH = 4096;
+const BODY_FIX = 'send one such as {"rule":"api","key":"203.0.113.7"}, in UTF-8';
 
 /** Does it, and tells how the caller then stands. No error repeats the key, which may be a credential. */
 export async function act(action: Action, body: unknown, ledgers: readonly Ledger[]): Promise<CallerView> {
+  if (!isRecord(body)) throw new OptionError(`the body is not a JSON object: ${BODY_FIX}`);
   checkFields('the body', body, action === 'ban' ? ['rule', 'key', 'duration'] : ['rule', 'key']);
-  const { rule, key: typed, duration } = body as CallerRequest;
+  const { rule, key: typed, duration } = body;
   const key = readKey(typed);
   const banMs = action === 'ban' ? readBan(key, duration) : 0;
   const accounts = findAccounts(ledgers, rule, key);

@@ -29,7 +29,7 @@ export class App implements Subject {
       stopCounting,
       ...limiters.map(([name, limiter]) => recorder.rankCallersOfLimiter(name, limiter)),
       ...Object.entries(sources.middleware ?? {}).map(([name, middleware]) =>
-        eachRuleSet(name, middleware, (rules) => {
+        eachRuleSet(middleware, (rules) => {
           this.rules.push(...ledgersOf(name, rules));
           return recorder.rankCallersOfRules(name, rules);
         }),

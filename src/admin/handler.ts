@@ -104,7 +104,7 @@ export class Handler {
   }
 
   private explain(error: unknown): Reply {
-    if (error instanceof OptionError) return errorResponse(400, 'bad_request', error.message);
+    if (error instanceof OptionError) return { ...json({ error: 'bad_request', message: error.message }), status: 400 };
     if (error instanceof RejectedError && error.reason === 'store-unavailable') return STORE_AWAY;
     this.settings.onError(error);
     return INTERNAL_ERROR;
@@ -130,6 +130,7 @@ function policyOf({ subject }: Monitor): PolicyView {
   return { text: subject.describe(), loadedAt: subject.loadedAt, reloadError: subject.reloadError ?? null };
 }
 
+/** `undefined` if it is not JSON, since the parser's own error would quote the body. */
 async function readBody(request: IncomingMessage & { body?: unknown }): Promise<unknown> {
   // An app's body parser has been here first.
   if (request.readableEnded) return request.body;
@@ -138,14 +139,14 @@ async function readBody(request: IncomingMessage & { body?: unknown }): Promise<
   try {
     for await (const chunk of request.iterator({ destroyOnReturn: false })) {
       size += chunk.length;
-      if (size > MAX_BODY_BYTES) throw new OptionError(`the body is larger than ${MAX_BODY_BYTES / 1024} KiB`);
+      if (size > MAX_BODY_BYTES) break;
       chunks.push(chunk);
     }
-    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)));
-  } catch (error) {
-    request.resume();
-    // The parser's own message quotes the body.
-    if (error instanceof OptionError) throw error;
-    throw new OptionError('the body is not JSON in UTF-8: send an object such as {"rule":"api","key":"203.0.113.7"}');
+    if (size <= MAX_BODY_BYTES)
+      return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)));
+  } catch {
+    return undefined;
   }
+  request.resume();
+  throw new OptionError(`the body is larger than ${MAX_BODY_BYTES / 1024} KiB`);
 }

@@ -48,7 +48,8 @@ export class Past {
       concurrency: this.perSecond(this.of('gate.concurrency', name)),
       inFlight: this.perSecond(this.of('gate.in_flight', name)),
       queued: this.perSecond(this.of('gate.queued', name)),
-      serviceMs: meanMs('gate.service_time', this.seconds),
+      // It is 0 until a call has ended.
+      serviceMs: meanMs('gate.service_time', this.seconds).map((ms) => ms || null),
       waitMs: meanMs('gate.wait.duration', admitted),
       shed: sum(PRIORITIES.flatMap((priority) => this.of('gate.refusals', name, priority, 'overloaded'))),
     };

@@ -62,7 +62,8 @@ export class RuleLedger implements Ledger {
       .all(undefined)
       .flatMap(([tier, plan]) =>
         plan.map(
-          ({ limit }) => `  ${tier === undefined ? '' : `Tier ${tier}, `}${limit.name}: ${termsOf(limit.settings)}.`,
+          ({ limit }) =>
+            `  ${tier === undefined ? '' : `Tier ${tier}, `}${nameIn(this.name, limit.name)}: ${termsOf(limit.settings)}.`,
         ),
       );
     return [`Rule ${this.name}${this.dryRun ? ', a dry run' : ''}`, ...new Set(lines)];

@@ -31,22 +31,31 @@ export interface Sources {
 }
 
 interface Kind {
-  /** Where it comes from, and a method that shows it. */
   readonly maker: string;
-  readonly method: string;
+  /** Enough to catch one kind in the place of another. */
+  readonly is: (source: object) => boolean;
   readonly watch: (collector: Collector, name: string, source: never) => Stop;
 }
 
+const has =
+  (member: PropertyKey): Kind['is'] =>
+  (source) =>
+    member in source;
+
 // Middleware is last, so that its gate or store goes by the name that the user gave it, if any.
 const KINDS: Record<keyof Sources, Kind> = {
-  limiters: { maker: 'createLimiter()', method: 'take', watch: watchLimiter },
-  stores: { maker: 'memoryStore(), redisStore() or gossipStore()', method: 'run', watch: watchStore },
-  gates: { maker: 'createGate()', method: 'acquire', watch: watchGate },
-  clients: { maker: 'createClient()', method: 'run', watch: watchClient },
-  consumers: { maker: 'consume()', method: 'stop', watch: watchConsumer },
-  queues: { maker: 'monitorLag()', method: 'read', watch: watchQueue },
-  throttles: { maker: "a broker's createThrottle()", method: 'wait', watch: watchThrottle },
-  middleware: { maker: 'rateLimit()', method: 'on', watch: watchMiddleware },
+  limiters: { maker: 'createLimiter()', is: has('take'), watch: watchLimiter },
+  stores: { maker: 'memoryStore(), redisStore() or gossipStore()', is: has('shared'), watch: watchStore },
+  gates: { maker: 'createGate()', is: has('acquire'), watch: watchGate },
+  clients: {
+    maker: 'createClient()',
+    is: (source) => 'stats' in source && 'run' in source && !('acquire' in source),
+    watch: watchClient,
+  },
+  consumers: { maker: 'consume()', is: has('stop'), watch: watchConsumer },
+  queues: { maker: 'monitorLag()', is: has('read'), watch: watchQueue },
+  throttles: { maker: "a broker's createThrottle()", is: has('wait'), watch: watchThrottle },
+  middleware: { maker: 'rateLimit()', is: has(RULES), watch: watchMiddleware },
 };
 
 export const SOURCE_FIELDS: readonly string[] = Object.keys(KINDS);
@@ -55,13 +64,11 @@ export function watchSources(collector: Collector, sources: Sources): Stop {
   checkFields('watch()', sources, SOURCE_FIELDS);
   const stops: Stop[] = [];
   try {
-    for (const [field, { maker, method, watch }] of Object.entries(KINDS)) {
+    for (const [field, { maker, is, watch }] of Object.entries(KINDS)) {
       const named: unknown = sources[field as keyof Sources] ?? {};
-      if (!isRecord(named) || typeof named[method] === 'function')
-        throw invalid(field, named, `give each a name, as in ${field}: { api: ... }`);
+      if (!isRecord(named) || is(named)) throw invalid(field, named, `give each a name, as in ${field}: { api: ... }`);
       for (const [name, source] of Object.entries(named)) {
-        if (typeof (source as Record<string, unknown> | undefined)?.[method] !== 'function')
-          throw invalid(`${field}.${name}`, source, `use what ${maker} returned`);
+        if (!is(Object(source))) throw invalid(`${field}.${name}`, source, `use what ${maker} returned`);
         stops.push(watch(collector, name, source as never));
       }
     }
@@ -73,17 +80,16 @@ export function watchSources(collector: Collector, sources: Sources): Stop {
 }
 
 function watchMiddleware(collector: Collector, name: string, middleware: object): Stop {
-  return eachRuleSet(name, middleware, (rules) => {
+  return eachRuleSet(middleware, (rules) => {
     const zeroes = zeroesOf(name, rules);
     return collector.once(rules, () => [watchRules(collector, name, rules), collector.poll(() => zeroes)]);
   });
 }
 
 /** Starts on each of a middleware's rule sets. In Fastify and Nest, routes with rules of their own may add more later. */
-export function eachRuleSet(name: string, middleware: object, start: (rules: RuleSet) => Stop): Stop {
-  if (!(RULES in middleware)) throw invalid(`middleware.${name}`, middleware, 'use what rateLimit() returned');
+export function eachRuleSet(middleware: object, start: (rules: RuleSet) => Stop): Stop {
   const stops: Stop[] = [];
-  const follow = middleware[RULES] as (each: (rules: RuleSet) => void) => Stop;
+  const follow = Reflect.get(middleware, RULES) as (each: (rules: RuleSet) => void) => Stop;
   stops.push(follow.call(middleware, (rules) => stops.push(start(rules))));
   return stopAll(stops);
 }

@@ -6,12 +6,14 @@ import { readStore, zeroesOf } from '../../metrics/watchers.js';
 import { describePolicy } from '../../policy/describe.js';
 import type { Fleet } from '../fleet.js';
 import type { Edition } from '../front.js';
+import { envoyLedgersOf } from './envoy-ledger.js';
 import { storeName } from './probe.js';
 
 /** A policy that is being served, as the primary process sees it. Its store is the one that all workers share. */
 export class Served implements Subject {
   edition: Edition;
   private readonly fleet: Fleet;
+  private readonly ledgersByEdition = new WeakMap<Edition, Ledger[]>();
 
   constructor(edition: Edition, fleet: Fleet) {
     this.edition = edition;
@@ -40,7 +42,13 @@ export class Served implements Subject {
   }
 
   ledgers(): Ledger[] {
-    return ledgersOf(DEFAULT_NAME, this.edition.rules);
+    const { edition } = this;
+    const ledgers = this.ledgersByEdition.get(edition) ?? [
+      ...ledgersOf(DEFAULT_NAME, edition.rules, edition.policy.api !== undefined),
+      ...envoyLedgersOf(edition),
+    ];
+    this.ledgersByEdition.set(edition, ledgers);
+    return ledgers;
   }
 
   describe(): string {
