@@ -19,7 +19,7 @@ function setUp(count: number, optionsOn: (tools) => object, lastResort?) {
   const loop = new Loop(settings, (intake) => {
     const wake = () =>
       queueMicrotask(() => {
-        while (deliveries.length < count && intake.room() > 0) {
+        while (deliveries.length < count && intake.room(0) > 0) {
           deliveries.push(new Delivery(deliveries.length, holder));
           intake.offer(deliveries.at(-1));
         }

@@ -74,12 +74,12 @@ export class Loop<Message> implements Consumer<Message>, Intake<Message>, Forema
     return this.stopping;
   }
 
-  room(): number {
+  room(spare: number): number {
     if (this.state !== 'running') return 0;
     const { concurrency, inFlight } = this.settings.gate.stats();
     // Where others fill a shared gate, one message is enough to keep a place in its queue.
     const atGate = Math.max(Math.floor(concurrency - inFlight), 1) - this.entering;
-    return Math.max(0, Math.min(this.concurrency - this.held.size, atGate));
+    return Math.max(0, spare + Math.min(this.concurrency - this.held.size, atGate));
   }
 
   offer(delivery: Delivery<Message>): void {

@@ -21,8 +21,8 @@ export interface Intake<Message> {
   readonly concurrency: number;
   /** Whether that can change. */
   readonly adaptive: boolean;
-  /** How many more messages could start soon. When that may have grown, the source is woken. */
-  room(): number;
+  /** How many more messages could start soon, if `spare` may wait besides. The source is woken as that grows. */
+  room(spare: number): number;
   /** The handler may start before this returns, but the delivery is settled only later. */
   offer(delivery: Delivery<Message>): void;
   /** The broker has taken the message back. A handler that is running is told, and keeps its slot until it ends. */

@@ -105,11 +105,11 @@ export async function kafkaConsumer(port, topic, options = {}) {
   return client;
 }
 
-/** Body `n` goes to partition `n % partitions`. */
+/** Body `n` goes to partition `n % partitions`. The test cluster gives a fetch only what one send brought. */
 export async function fillKafka(producer, topic, bodies, partitions = 4) {
-  for (let at = 0; at < bodies.length; at += 2000) {
+  for (let at = 0; at < bodies.length; at += 20_000) {
     const messages = bodies
-      .slice(at, at + 2000)
+      .slice(at, at + 20_000)
       .map((body) => ({ value: `${body}`, partition: parseInt(body, 10) % partitions }));
     await producer.send({ topic, messages });
   }

@@ -22,6 +22,8 @@ export interface SqsConsumerOptions extends SqsQueue, ConsumerOptions<SqsMessage
   visibilityTimeout?: Duration | undefined;
   /** How long a receive waits for a message, and so `stop()` for the receive: whole seconds, to 20. Default 5 s. */
   waitTime?: Duration | undefined;
+  /** Messages to hold beyond the free slots, so that a slot need not stand idle during a receive. Default 0. */
+  prefetch?: number | undefined;
 }
 
 export interface SqsMonitorOptions extends SqsQueue, MonitorOptions {}

@@ -21,7 +21,7 @@ export type * from './api.js';
  * await consumer.stop();
  */
 export function consume(options: SqsConsumerOptions): Consumer<SqsMessage> {
-  const settings = readSettings(options, ['queueUrl', 'visibilityTimeout', 'waitTime']);
+  const settings = readSettings(options, ['queueUrl', 'visibilityTimeout', 'waitTime', 'prefetch']);
   return new Loop(settings, (intake) => new SqsSource(options, settings, intake));
 }
 

@@ -53,6 +53,12 @@ it('receives and deletes in full batches, and polls an idle queue once at a time
   expect(calls.ReceiveMessage.length).toBeLessThanOrEqual(10);
 });
 
+it('holds `prefetch` messages beyond its slots, which then never stand idle', async () => {
+  const { consumer, pass } = setUp(1000, ({ sleep }) => ({ prefetch: 10, handler: () => sleep(50) }));
+  await pass(1045, 1);
+  expect(consumer.stats()).toMatchObject({ handled: 200, inFlight: 10, held: 20 });
+});
+
 it('has nothing delivered twice while a permit takes longer than the visibility timeout', async () => {
   const { messages, pass, deleted } = setUp(4, ({ clock }) => ({
     limiter: createLimiter({ limit: 1, per: '2m', clock }),

@@ -1,7 +1,7 @@
 import type { Cancel } from '../../base/clock.js';
 import { readDuration } from '../../base/duration.js';
 import { invalid } from '../../base/errors.js';
-import { checkFields } from '../../base/options.js';
+import { checkFields, readCount } from '../../base/options.js';
 import type { Settings } from '../settings.js';
 import type { Intake, Source } from '../source.js';
 import { recoveryDelay } from '../time.js';
@@ -29,6 +29,7 @@ export class SqsSource implements Source<SqsMessage>, Groups {
   private readonly forecast: Forecast;
   private readonly visibilitySeconds: number;
   private readonly waitSeconds: number;
+  private readonly prefetch: number;
   private readonly receives = new Set<Promise<void>>();
   /** The room that those receives have claimed. */
   private claimed = 0;
@@ -40,12 +41,13 @@ export class SqsSource implements Source<SqsMessage>, Groups {
   private state: 'running' | 'halted' | 'closed' = 'running';
 
   constructor(options: SqsConsumerOptions, settings: Settings<SqsMessage>, intake: Intake<SqsMessage>) {
-    const { visibilityTimeout = '30s', waitTime = '5s' } = options;
+    const { visibilityTimeout = '30s', waitTime = '5s', prefetch = 0 } = options;
     this.settings = settings;
     this.intake = intake;
     this.queue = new Queue(options);
     this.visibilitySeconds = readSeconds('visibilityTimeout', visibilityTimeout, 2, MAX_HIDDEN_SECONDS);
     this.waitSeconds = readSeconds('waitTime', waitTime, 1, 20);
+    this.prefetch = readCount('prefetch', prefetch, 0);
     this.deferSeconds = Math.min(MAX_HIDDEN_SECONDS, Math.ceil(settings.retry.maxDelay / 1000));
     this.lastResort = readDeadLetter(options);
     this.forecast = new Forecast(settings);
@@ -81,7 +83,7 @@ export class SqsSource implements Source<SqsMessage>, Groups {
   private poll(): void {
     if (this.state !== 'running' || this.cancelRest !== undefined || this.leases.undeleted > MAX_UNDELETED) return;
     while (this.receives.size < this.maxReceives) {
-      const count = Math.min(BATCH_SIZE, this.intake.room() - this.claimed);
+      const count = Math.min(BATCH_SIZE, this.intake.room(this.prefetch) - this.claimed);
       // Each call is paid for, so only the first may be for less than a batch.
       if (count < (this.receives.size === 0 ? 1 : BATCH_SIZE)) return;
       this.claimed += count;
