@@ -19,21 +19,26 @@ export function readToken(field: string, token: unknown): string {
   throw new OptionError(`${field} will not do: ${TOKEN_FIX}`);
 }
 
-export const admin = crossChecked(
-  mapping(
-    {
-      listen: listenAddress.default('127.0.0.1:9090'),
-      token: readBy(secret, readToken)
-        .optional()
-        .describe('What requests must send as Authorization: Bearer. Required off loopback.'),
+/** A listener that needs a token unless it is on loopback. */
+export function guardedListener(defaultAddress: string): z.ZodType<{ listen: string; token?: string | undefined }> {
+  return crossChecked(
+    mapping(
+      {
+        listen: listenAddress.default(defaultAddress),
+        token: readBy(secret, readToken)
+          .optional()
+          .describe('What requests must send as Authorization: Bearer. Required off loopback.'),
+      },
+      discreetFix,
+    ),
+    ({ listen, token }, complain) => {
+      const address = listenAddress.safeParse(listen).data;
+      if (token !== undefined || address === undefined || isLoopback(readListen('', address).host)) return;
+      complain(['token'], new OptionError(` is missing, and ${address} is open to other machines: ${TOKEN_FIX}`));
     },
-    discreetFix,
-  ),
-  ({ listen, token }, complain) => {
-    const address = listenAddress.safeParse(listen).data;
-    if (token !== undefined || address === undefined || isLoopback(readListen('', address).host)) return;
-    complain(['token'], new OptionError(` is missing, and ${address} is open to other machines: ${TOKEN_FIX}`));
-  },
-);
+  );
+}
+
+export const admin = guardedListener('127.0.0.1:9090');
 
 export type AdminConfig = z.output<typeof admin>;
