@@ -4,7 +4,7 @@ import type { EnvoyConfig } from '../../policy/envoy/section.js';
 import type { Edition, Front, Surroundings } from '../front.js';
 import { CallError, expectPost, jsonListener, pathOf, readJson, sendJson } from '../json-listener.js';
 import { Decider } from './decider.js';
-import { type Decide, GrpcListener } from './grpc-listener.js';
+import { type Decide, GrpcService } from './grpc-service.js';
 import { requestFromJson, responseToJson } from './json.js';
 import { MAX_REQUEST_BYTES, OK } from './protocol.js';
 
@@ -22,7 +22,7 @@ export function openEnvoy(first: Edition, { log }: Surroundings): Front {
   prepare(first)();
 
   const decide: Decide = (request) => decider.decide(request);
-  const grpc = new GrpcListener(decide, log);
+  const grpc = new GrpcService(decide, log).listener;
   const http = jsonListener((request, response) => answerHttp(decide, request, response), log);
   const { listen, httpListen } = first.policy.envoy as EnvoyConfig;
   return {

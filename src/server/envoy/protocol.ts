@@ -1,6 +1,6 @@
 // The messages of Envoy's rate limit service v3, and of gRPC's health service. Fields that go unused are left out.
-import type { MethodDefinition } from '@grpc/grpc-js';
 import protobuf from 'protobufjs';
+import { OptionError } from '../../base/errors.js';
 
 const MESSAGES = `
   syntax = "proto3";
@@ -75,42 +75,40 @@ export interface RateLimitResponse {
 const root = protobuf.Root.fromJSON(protobuf.common.get('google/protobuf/struct.proto') as protobuf.INamespace);
 protobuf.parse(MESSAGES, root);
 
-function method<Request, Response extends object>(
-  path: string,
-  name: string,
-  toMessage: (response: Response) => object = (response) => response,
-): MethodDefinition<Request, Response> {
-  const [request, response] = [root.lookupType(`${name}Request`), root.lookupType(`${name}Response`)];
-  return {
-    path,
-    requestStream: false,
-    responseStream: false,
-    requestSerialize: (message) => request.encode(message as object).finish() as Buffer,
-    requestDeserialize: (bytes) => request.decode(bytes) as Request,
-    responseSerialize: (message) => response.encode(toMessage(message)).finish() as Buffer,
-    responseDeserialize: (bytes) => response.decode(bytes) as Response,
-  };
+const [request, response, healthRequest, healthResponse] = [
+  root.lookupType('RateLimitRequest'),
+  root.lookupType('RateLimitResponse'),
+  root.lookupType('HealthCheckRequest'),
+  root.lookupType('HealthCheckResponse'),
+];
+const HEALTH = { SERVING: 1, NOT_SERVING: 2, SERVICE_UNKNOWN: 3 };
+
+export function decodeRequest(bytes: Buffer): RateLimitRequest {
+  return decode<RateLimitRequest>(request, bytes);
 }
 
-export const RATE_LIMIT_SERVICE = 'envoy.service.ratelimit.v3.RateLimitService';
+export function encodeResponse(answer: RateLimitResponse): Uint8Array {
+  const { dynamicMetadata } = answer;
+  return response.encode(dynamicMetadata ? { ...answer, dynamicMetadata: toStruct(dynamicMetadata) } : answer).finish();
+}
 
-export const shouldRateLimit: MethodDefinition<RateLimitRequest, RateLimitResponse> = method(
-  `/${RATE_LIMIT_SERVICE}/ShouldRateLimit`,
-  'RateLimit',
-  (response) =>
-    response.dynamicMetadata ? { ...response, dynamicMetadata: toStruct(response.dynamicMetadata) } : response,
-);
+/** The name of the service that is asked about. */
+export function decodeHealthRequest(bytes: Buffer): string {
+  return decode<{ service: string }>(healthRequest, bytes).service;
+}
 
-export const healthCheck: MethodDefinition<{ service: string }, { status: number }> = method(
-  '/grpc.health.v1.Health/Check',
-  'HealthCheck',
-);
+export function encodeHealth(status: keyof typeof HEALTH): Uint8Array {
+  return healthResponse.encode({ status: HEALTH[status] }).finish();
+}
 
-export const healthWatch: typeof healthCheck = {
-  ...healthCheck,
-  path: '/grpc.health.v1.Health/Watch',
-  responseStream: true,
-};
+/** Throws an `OptionError`. */
+function decode<Message>(type: protobuf.Type, bytes: Buffer): Message {
+  try {
+    return type.decode(bytes) as Message;
+  } catch {
+    throw new OptionError(`The message is no ${type.name}`);
+  }
+}
 
 function toStruct(json: object): object {
   return { fields: Object.fromEntries(Object.entries(json).map(([name, value]) => [name, toValue(value)])) };
