@@ -178,6 +178,7 @@ components:
             - cost-too-high
             - store-unavailable
             - unknown-caller
+            - forbidden
             - null
         rule: { type: [string, "null"], description: The rule that limitName belongs to. }
         limitName:

@@ -21,7 +21,7 @@ export function describeServices(policy: PolicyFile): string[][] {
     envoy && describeEnvoy(envoy, kindOf(policy.store) === 'Redis'),
     forwardAuth && describeForwardAuth(forwardAuth, policy),
     api && describeApi(api, policy),
-    admin && [`Admin on ${admin.listen}${'token' in admin && admin.token !== undefined ? ', with a token' : ''}`],
+    admin && [`Admin on ${admin.listen}${admin.token === undefined ? '' : ', with a token'}`],
   ].filter((lines) => lines !== undefined);
 }
 

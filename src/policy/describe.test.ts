@@ -34,6 +34,7 @@ test.each([
     'limit: 1, per: 1s, key: [ip, "header:X-Key"], onMissingKey: deny, match: { method: post, except: /health }',
     'Counts POST requests except requests for /health, by client address and by the header x-key.\n  A request with no such key gets 401.',
   ],
+  ['allow: private', 'Applies to all requests, with no limit.\n  Only private may call: others get 401 or 403.'],
   [
     'priority: Critical, caller: ip',
     'Applies to all requests, with no limit.\n  At a gate they are critical.\n  At a gate, clients take turns by address.',

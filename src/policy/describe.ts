@@ -3,7 +3,7 @@ import { readLimit } from '../limiter/limit-options.js';
 import { readKeyPart } from '../rules/keys.js';
 import { type LimitConfig, type LimitsConfig, limitOptionsOf } from '../rules/schema/limit.js';
 import type { Match } from '../rules/schema/match.js';
-import { isForGateAlone, type RuleConfig } from '../rules/schema/rule.js';
+import { hasNoLimit, type RuleConfig } from '../rules/schema/rule.js';
 import { describeGate, describeStanding } from './describe-gate.js';
 import { describeGateway } from './describe-gateway.js';
 import { describeServices } from './describe-services.js';
@@ -15,13 +15,12 @@ const MISSING_KEY = { address: 'is counted by its address', deny: 'gets 401', sk
 
 /** What a policy does, in plain words. It shows no secret. */
 export function describePolicy(policy: PolicyFile): string {
-  const { rules, callers = {}, trustedProxies, gateway } = policy;
+  const { rules, callers = {}, apiKeyFrom, gateway } = policy;
   const general = [
     describeStore(policy.store),
-    [trustedProxies ?? []].flat().length === 0
-      ? "No proxy is trusted: a client's address is that of its connection."
-      : "A client's address is the one that the trusted proxies report.",
+    ...(rules.length > 0 || gateway ? [describeTrust(policy)] : []),
     ...(Object.keys(callers).length > 0 ? [`Known callers: ${number(Object.keys(callers).length)}.`] : []),
+    ...(apiKeyFrom ? [`API keys are read from ${apiKeyFrom.join(', ')}.`] : []),
     ...describeGate(policy.gate),
   ];
   return [
@@ -42,15 +41,22 @@ function describeStore(store: StoreConfig = {}): string {
   return `Usage is kept in this process${(store.instances ?? 1) > 1 ? `, which enforces 1/${store.instances} of each limit` : ''}.`;
 }
 
+function describeTrust({ trustedProxies = [], forwardAuth }: PolicyFile): string {
+  if ([trustedProxies].flat().length > 0) return "A client's address is the one that the trusted proxies report.";
+  return `No proxy is trusted: a client's address is that of its connection${forwardAuth ? ', or under forward auth that of its connection to the proxy that asks' : ''}.`;
+}
+
 function describeRule(rule: RuleConfig, inRedis: boolean): string[] {
   const { name, match = {}, onMissingKey = 'address', exempt = [], tiers, limits, maxWait } = rule;
-  if (isForGateAlone(rule))
+  if (hasNoLimit(rule))
     return [
       `Rule ${name}`,
-      ...[`Applies to ${describeMatch(match)}, with no limit.`, ...describeStanding(rule)].map(indent),
+      ...[`Applies to ${describeMatch(match)}, with no limit.`, ...describeAccess(rule), ...describeStanding(rule)].map(
+        indent,
+      ),
     ];
   const key = Array.isArray(rule.key) ? rule.key : ['ip'];
-  const lines = [`Counts ${describeMatch(match)}, ${describeKey(key)}.`];
+  const lines = [`Counts ${describeMatch(match)}, ${describeKey(key)}.`, ...describeAccess(rule)];
   if (key.some((part) => !/^(ip|global)$/i.test(part)))
     lines.push(`A request with no such key ${MISSING_KEY[onMissingKey]}.`);
   if (exempt.length > 0) lines.push(`Exempt: ${exempt.join(', ')}.`);
@@ -69,6 +75,12 @@ function describeRule(rule: RuleConfig, inRedis: boolean): string[] {
     lines.push(`A request over the limit is held for up to ${formatDuration(readDuration('maxWait', maxWait))}.`);
   if (!rule.dryRun) lines.push(...describeStanding(rule));
   return [`Rule ${name}`, ...lines.map(indent)];
+}
+
+function describeAccess({ allow, dryRun }: RuleConfig): string[] {
+  if (allow === undefined) return [];
+  const parties = allow.map((party) => (party === '*' ? 'known callers' : party)).join(', ');
+  return [`${parties ? `Only ${parties}` : 'Nobody'} may call: others ${dryRun ? 'would get' : 'get'} 401 or 403.`];
 }
 
 function describeLimits(limits: LimitsConfig): string[] {
@@ -105,10 +117,12 @@ function describeKey(key: readonly string[]): string {
   return words.join(' and ');
 }
 
-function describeMatch({ path, method, host, header = {}, except = [] }: Match): string {
+function describeMatch({ path, method, host, route, caller, header = {}, except = [] }: Match): string {
   const words = [
     ...(path ? [`for ${path.join(' or ')}`] : []),
     ...(host ? [`on ${host.join(' or ')}`] : []),
+    ...(route ? [route.includes('*') ? 'on any route' : `on the route ${route.join(' or ')}`] : []),
+    ...(caller ? [caller.includes('*') ? 'from any known caller' : `from ${caller.join(' or ')}`] : []),
     ...Object.keys(header).map((name) => `with a matching ${name} header`),
     ...except.map((conditions) => `except ${describeMatch(conditions)}`),
   ];

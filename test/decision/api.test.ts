@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { manualClock } from '../../src/index.js';
-import { call, eventually } from '../support/http.js';
+import { call, eventually, httpServer } from '../support/http.js';
 import { until } from '../support/processes.js';
 import { REDIS, startRedis } from '../support/redis.js';
 import { apiClient, requestFaults, SPEC } from './api-client.js';
@@ -90,6 +90,23 @@ describe('take', () => {
     expect(await take({ rule: 'deny', ...stranger })).toMatchObject({ allowed: false, reason: 'unknown-caller' });
     expect(await take({ rule: 'skip', ...stranger })).toMatchObject({ allowed: true, limitName: null });
     expect(await take({ rule: 'address', ...stranger })).toMatchObject({ allowed: true, limit: 1, remaining: 0 });
+  });
+
+  test('turns away those whom allow does not name', async () => {
+    const { take } = await startApi({ rules: [{ ...SEARCH, allow: '10.0.0.0/8' }] });
+    expect(await take({ rule: 'search', key: '10.1.2.3' })).toMatchObject({ allowed: true });
+    expect(await take({ rule: 'search', key: '192.0.2.1' })).toMatchObject({ allowed: false, reason: 'forbidden' });
+  });
+
+  test('ignores match, so a rule can be kept from other listeners', async () => {
+    const { take, urls } = await startApi({
+      rules: [{ ...SEARCH, limit: 0, match: { except: '/**' } }],
+      gateway: { listen: 0, routes: [{ upstream: await httpServer((_request, response) => response.end()) }] },
+    });
+    expect([(await take({ rule: 'search', key: 'a' })).allowed, (await call(urls.gateway)).status]).toEqual([
+      false,
+      200,
+    ]);
   });
 
   test('holds a call for maxWait, and lets a dry run refuse nothing', async () => {
@@ -310,10 +327,10 @@ describe.skipIf(!REDIS)('on Redis', () => {
 
 describe('the listener', () => {
   test('asks for its token, for POST, and for a small JSON body', async () => {
-    const { urls } = await startApi({ api: { listen: 0, token: 'secret' }, rules: [SEARCH] });
+    const { urls } = await startApi({ api: { listen: 0, token: 'sixteen-characters' }, rules: [SEARCH] });
     const ask = { rule: 'search', key: 'a' };
-    const trusted = { Authorization: 'Bearer secret' };
-    for (const headers of [{}, { Authorization: 'Bearer secret2' }])
+    const trusted = { Authorization: 'Bearer sixteen-characters' };
+    for (const headers of [{}, { Authorization: 'Bearer sixteen-characters2' }])
       expect(await apiClient(urls.api, headers).take(ask)).toMatchObject({ status: 401 });
     expect(await apiClient(urls.api, { ...trusted, 'Content-Type': 'text/plain' }).take(ask)).toMatchObject({
       status: 415,

@@ -54,7 +54,10 @@ const protos = loadPackageDefinition(
 );
 
 function connect(Client, url) {
-  const client = new Client(new URL(url).host, credentials.createInsecure(), { 'grpc.enable_http_proxy': 0 });
+  const client = new Client(new URL(url).host, credentials.createInsecure(), {
+    'grpc.enable_http_proxy': 0,
+    'grpc.use_local_subchannel_pool': 1,
+  });
   onTestFinished(() => client.close());
   return client;
 }

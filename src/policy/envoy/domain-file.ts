@@ -1,4 +1,4 @@
-import { parse } from 'yaml';
+import { parseAllDocuments } from 'yaml';
 import { invalid } from '../../base/errors.js';
 import { readLimit } from '../../limiter/limit-options.js';
 import { sha256 } from '../../rules/digest.js';
@@ -60,6 +60,8 @@ export class DomainFile {
     }
     const domain = domains.get(name) ?? { name, descriptors: [] };
     domains.set(name, domain);
+    if (this.source.documents.slice(1).some((document) => document !== undefined))
+      this.warn(['domain'], ' is the only one read: give each further YAML document a file of its own');
     this.warnOfStrays([], 'the top of the file');
     this.addDescriptors(domain.descriptors, written, [], name);
   }
@@ -110,8 +112,8 @@ export class DomainFile {
   /** No field says which of its scalars are numbers or flags, so here, and only here, YAML's own guess counts. */
   private metadataAt(path: Path): Record<string, unknown> {
     // The first reading has bounded the aliases, and found any repeated keys.
-    const options = { merge: true, maxAliasCount: -1, uniqueKeys: false, logLevel: 'error' } as const;
-    this.typed ??= parse(this.text.replace(/\r\n?/g, '\n'), options);
+    const options = { merge: true, uniqueKeys: false, logLevel: 'error' } as const;
+    this.typed ??= parseAllDocuments(this.text.replace(/\r\n?/g, '\n'), options)[0]?.toJS({ maxAliasCount: -1 });
     return mappingAt(this.typed, [...path, 'metadata']);
   }
 

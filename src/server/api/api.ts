@@ -1,9 +1,6 @@
-import { timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { NodeRequest } from '../../adapters/node-http.js';
 import { readListen } from '../../base/listen.js';
-import { sha256 } from '../../rules/digest.js';
-import type { Visit } from '../../rules/visit.js';
 import type { Edition, Front, Surroundings } from '../front.js';
 import { CallError, expectPost, jsonListener, pathOf, readJson, sendJson } from '../json-listener.js';
 import { Operations } from './operations.js';
@@ -28,9 +25,8 @@ export function openApi(first: Edition, { log }: Surroundings): Front {
 }
 
 async function answer(operations: Operations, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const { policy, rules } = operations.edition;
-  const visit = rules.visit(new NodeRequest(request, response));
-  authorize(visit, policy.api?.token);
+  if ((await operations.access?.refusal(request)) !== undefined)
+    throw new CallError(401, 'unauthorized', 'Send api.token as a bearer token.', ['WWW-Authenticate', 'Bearer']);
   const path = pathOf(request);
   const name = OPERATIONS.find((operation) => path === `/v1/${operation}`);
   if (name === undefined) throw new CallError(404, 'not_found', 'Use /v1/take, /v1/reserve, /v1/settle or /v1/renew.');
@@ -38,13 +34,8 @@ async function answer(operations: Operations, request: IncomingMessage, response
   // No web page can send this type to another origin unless that origin agrees.
   if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? ''))
     throw new CallError(415, 'unsupported_media_type', 'Send Content-Type: application/json.');
-  sendJson(response, 200, await operations[name](withoutNulls(await readJson(request, MAX_BODY_BYTES)), visit));
-}
-
-function authorize({ bearerToken = '' }: Visit, token: string | undefined): void {
-  const digest = (text: string): Buffer => Buffer.from(sha256(text, 'hex'));
-  if (token === undefined || timingSafeEqual(digest(bearerToken), digest(token))) return;
-  throw new CallError(401, 'unauthorized', 'Send api.token as a bearer token.', ['WWW-Authenticate', 'Bearer']);
+  const body = withoutNulls(await readJson(request, MAX_BODY_BYTES));
+  sendJson(response, 200, await operations[name](body, new NodeRequest(request, response)));
 }
 
 /** Many languages write a field that is not set as `null`. */

@@ -2,9 +2,10 @@ import { invalid, OptionError, show } from '../../base/errors.js';
 import { checkFields } from '../../base/options.js';
 import { suggest } from '../../base/suggest.js';
 import { readCosts } from '../../limiter/limit-set.js';
-import { type Address, DEFAULT_IPV6_PREFIX, parseAddress } from '../../rules/address.js';
+import type { Address } from '../../rules/address.js';
 import type { Caller } from '../../rules/callers.js';
 import { clearKey, hashedKey, type KeyPart, type KeyReader } from '../../rules/keys.js';
+import { partyTest } from '../../rules/party.js';
 import type { PlannedLimit, Plans } from '../../rules/plans.js';
 import type { Demand, Rule, RuleItem } from '../../rules/rule.js';
 import { limitsIn } from '../../rules/schema/rule.js';
@@ -96,8 +97,9 @@ export class Demands {
     caller: Caller | undefined,
     costOf: (name: string) => number | undefined,
   ): Demand {
-    const { onMissingKey = 'address', cost = 1, chargeOn } = rule.config;
+    const { onMissingKey = 'address', cost = 1, chargeOn, allow } = rule.config;
     const address = Array.isArray(call.key) ? this.addressIn(call.key[0]) : undefined;
+    if (allow !== undefined && !partyTest(allow)({ caller, address })) return null;
     if (rule.exempts({ caller, address })) return [];
     const items: RuleItem[] = [];
     for (const planned of (rule.plans as Plans).of(tier, caller)) {
@@ -142,7 +144,7 @@ export class Demands {
   }
 
   private addressIn(text: string | undefined): Address | undefined {
-    return text === undefined ? undefined : parseAddress(text, this.edition.policy.ipv6Prefix ?? DEFAULT_IPV6_PREFIX);
+    return this.edition.rules.addresses.parse(text);
   }
 }
 

@@ -1,9 +1,10 @@
+import { type Access, byToken } from '../../admin/access.js';
 import { OptionError, show } from '../../base/errors.js';
 import { isSlot } from '../../limiter/charge.js';
 import { approximationOf } from '../../policy/approximation.js';
+import type { RequestView } from '../../rules/request.js';
 import { parseOptions } from '../../rules/schema/problems.js';
 import type { Verdict } from '../../rules/verdict.js';
-import type { Visit } from '../../rules/visit.js';
 import type { Edition } from '../front.js';
 import { reported } from '../reported.js';
 import { askCall, renewCall, settleCall } from './calls.js';
@@ -12,34 +13,38 @@ import { Reservations } from './reservations.js';
 
 /** The API under one edition of the policy: each call's body in, and its answer out. */
 export class Operations {
-  readonly edition: Edition;
+  /** Missing if calls need no token. */
+  readonly access: Access | undefined;
+  private readonly edition: Edition;
   private readonly demands: Demands;
   private readonly reservations: Reservations;
 
   constructor(edition: Edition) {
+    const token = edition.policy.api?.token;
+    this.access = token === undefined ? undefined : byToken(token);
     this.edition = edition;
     this.demands = new Demands(edition);
     this.reservations = new Reservations(edition.rules.engine, this.demands);
   }
 
-  async take(body: object, visit: Visit): Promise<object> {
+  async take(body: object, request: RequestView): Promise<object> {
     const asked = this.demands.of(parseOptions(askCall, body));
     for (const item of asked.demands.flatMap((demand) => demand ?? [])) {
       if (!isSlot(item) && item.chargeOn === undefined) continue;
       const needs = isSlot(item) ? 'holds a slot until the work ends' : 'has chargeOn, which needs a status';
       throw new OptionError(`The limit ${show(item.limit.name)} ${needs}: use reserve and settle`);
     }
-    return describe(await this.enforce(asked, visit));
+    return describe(await this.enforce(asked, request));
   }
 
-  async reserve(body: object, visit: Visit): Promise<object> {
+  async reserve(body: object, request: RequestView): Promise<object> {
     const approximation = approximationOf(this.edition.policy.store);
     if (approximation !== undefined) {
       const fault = `A ${approximation} store cannot make sure that a reservation is settled only once`;
       throw new OptionError(`${fault}: use take, or exact Redis`);
     }
     const asked = this.demands.of(parseOptions(askCall, body));
-    const verdict = await this.enforce(asked, visit);
+    const verdict = await this.enforce(asked, request);
     const held = verdict.refusal === undefined ? await this.reservations.open(asked, verdict.charges) : undefined;
     return { ...describe(verdict), reservation: null, renewWithinMs: null, ...held };
   }
@@ -53,9 +58,9 @@ export class Operations {
     return this.reservations.renew(parseOptions(renewCall, body).reservation);
   }
 
-  private async enforce({ rules: named, demands }: Asked, visit: Visit): Promise<Verdict> {
+  private async enforce({ rules: named, demands }: Asked, request: RequestView): Promise<Verdict> {
     const { rules } = this.edition;
-    return reported(await rules.enforce(visit, named, demands), rules);
+    return reported(await rules.enforce(rules.visit(request), named, demands), rules);
   }
 }
 
@@ -64,7 +69,7 @@ function describe({ refusal, info, headers }: Verdict): object {
   const allowed = refusal === undefined;
   return {
     allowed,
-    reason: allowed ? null : (info?.reason ?? 'unknown-caller'),
+    reason: allowed ? null : (info?.reason ?? (refusal.status === 401 ? 'unknown-caller' : 'forbidden')),
     rule: info?.rule ?? null,
     limitName: info?.limitName ?? null,
     limit: info?.limit ?? Infinity,
