@@ -7,6 +7,7 @@ import { kindOf } from '../policy/store-schema.js';
 import { FRONTS, frontsIn } from '../server/fronts.js';
 import { createLog } from '../server/log.js';
 import { PolicySource } from '../server/policy-source.js';
+import { keepTicksQuick } from '../server/quick-ticks.js';
 import { serve } from '../server/serve.js';
 import { stopRequested } from './signals.js';
 
@@ -22,6 +23,7 @@ interface ServeOptions {
 }
 
 export async function serveCommand(file: string | undefined, options: ServeOptions): Promise<void> {
+  keepTicksQuick();
   const { upstream, limit, listen, state } = options;
   const workers = readWorkers(options.workers);
   if (listen !== undefined) readListen('--listen', listen);

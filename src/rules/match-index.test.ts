@@ -6,7 +6,7 @@ import { Visit } from './visit.js';
 
 const joined = (separator, ...parts) =>
   fc.array(fc.constantFrom(...parts), { maxLength: 4 }).map((all) => all.join(separator));
-const path = joined('/', 'a', 'B', ':id', '*', 'a*', '**')
+const path = joined('/', 'a', 'B', ':id', '*', 'a*', 'a*b', '*b', '%2a', '**')
   .filter((text) => text.split('**').length <= 2)
   .map((text) => `/${text}`);
 const host = joined('.', 'a', 'b', '*', 'a*', '*b').filter(Boolean);

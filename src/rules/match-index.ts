@@ -27,11 +27,12 @@ export class MatchIndex<Entry extends { readonly matcher: Matcher }> {
   /** By a host's name, or for `*.example.com` by `.example.com`. */
   private readonly byHost = new Map<string, Node>();
   private readonly byRoute = new Map<string, Node>();
-  private readonly needsPlaces: boolean;
+  /** False where there is nothing to narrow down. */
+  private readonly isUsed: boolean;
 
   constructor(entries: readonly Entry[]) {
     this.entries = entries;
-    this.needsPlaces = entries.some(({ matcher }) => matcher.paths ?? matcher.hosts ?? matcher.routes);
+    this.isUsed = entries.length > 1 && entries.some(({ matcher }) => matcher.paths ?? matcher.hosts ?? matcher.routes);
     entries.forEach(({ matcher }, position) => {
       const roots =
         matcher.routes?.map((name) => childOf(this.byRoute, name)) ?? matcher.hosts?.map((host) => this.rootFor(host));
@@ -43,7 +44,7 @@ export class MatchIndex<Entry extends { readonly matcher: Matcher }> {
 
   /** The entries that may match, in their first order. */
   candidates(visit: Visit): readonly Entry[] {
-    if (!this.needsPlaces || this.entries.length === 1) return this.entries;
+    if (!this.isUsed) return this.entries;
     const found: Positions = [];
     for (const place of visit.places) {
       collect(this.anyHost, place.segments, 0, found);
@@ -63,8 +64,12 @@ export class MatchIndex<Entry extends { readonly matcher: Matcher }> {
   /** Those that match under any reading of the host and path. */
   matching(visit: Visit): readonly Entry[] {
     const candidates = this.candidates(visit);
-    if (candidates.length !== 1) return candidates.filter(({ matcher }) => matcher.matches(visit));
-    return (candidates[0] as Entry).matcher.matches(visit) ? candidates : [];
+    if (candidates.length !== 1) return candidates.filter((entry) => this.confirms(entry, visit));
+    return this.confirms(candidates[0] as Entry, visit) ? candidates : [];
+  }
+
+  private confirms({ matcher }: Entry, visit: Visit): boolean {
+    return (this.isUsed && matcher.isSimple) || matcher.matches(visit);
   }
 
   private rootFor(host: string): Node {

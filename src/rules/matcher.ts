@@ -19,6 +19,8 @@ export class Matcher {
   readonly hosts: readonly string[] | undefined;
   /** Set if it matches only on these routes. */
   readonly routes: readonly string[] | undefined;
+  /** It has simple paths and no other condition, so an index that finds it has shown that it matches. */
+  readonly isSimple: boolean;
   private readonly hasRoute: ((name: string | undefined) => boolean) | undefined;
   private readonly hasCaller: ((name: string | undefined) => boolean) | undefined;
   private readonly methods: ReadonlySet<string> | undefined;
@@ -39,6 +41,9 @@ export class Matcher {
     this.headers = Object.entries(header).map(([name, values]) => [name.toLowerCase(), values.map(glob)]);
     this.exceptions = except.map((conditions: Conditions) => new Matcher(conditions));
     this.needsPlace = path !== undefined || host !== undefined || route !== undefined || except.length > 0;
+    const others = [method, host, route, caller, this.headers[0], except[0]];
+    this.isSimple =
+      others.every((other) => other === undefined) && (this.paths ?? []).every(({ isSimple }) => isSimple);
   }
 
   /** Whether it matches under any reading of the host and path. */

@@ -13,6 +13,8 @@ export class PathPattern {
   readonly steps: readonly string[];
   /** Whether it has `**`. */
   readonly hasGap: boolean;
+  /** Whether those two say all that there is to it. */
+  readonly isSimple: boolean;
   /** Where each parameter is; negative from the end. */
   readonly parameters = new Map<string, number>();
   private readonly tests: readonly ((segment: string) => boolean)[];
@@ -42,6 +44,8 @@ export class PathPattern {
       return (given) => test(given) || test(given.toLowerCase());
     });
     this.hasGap = this.gap >= 0;
+    this.isSimple =
+      (this.gap < 0 || this.gap === segments.length) && segments.every((segment) => !/\*./s.test(fold(segment)));
     this.steps = all
       .slice(0, this.hasGap ? this.gap : undefined)
       .map((segment) => (PARAMETER.test(segment) ? '*' : fold(segment).replace(/\*.*/s, '*')));

@@ -1,11 +1,13 @@
 import { once } from 'node:events';
-import { statSync } from 'node:fs';
+import { type BigIntStats, statSync } from 'node:fs';
 import { Worker } from 'node:worker_threads';
 import { NamedFiles } from '../policy/named-files.js';
+import { PolicyError } from '../policy/policy-error.js';
 import { readPolicyFile } from '../policy/read.js';
 import type { PolicyFile } from '../policy/schema.js';
 
 const LOOK_MS = 200;
+const LARGE_BYTES = 2 ** 18;
 
 /** What `policy-reader.ts` found. */
 export interface Reading {
@@ -43,6 +45,8 @@ export class PolicySource {
   }
 
   read(): Promise<PolicyFile> {
+    // The garbage from a large file would slow this thread's collector for as long as it is busy.
+    if ((statsOf(this.file)?.size ?? 0) > LARGE_BYTES) return this.reread();
     const files = new StampedFiles(this.file);
     this.stamps = files.stamps;
     return readPolicyFile(this.file, process.env, files);
@@ -53,7 +57,7 @@ export class PolicySource {
     const reader = new Worker(new URL('policy-reader.js', import.meta.url), { workerData: this.file });
     const [{ policy, error, stamps }] = (await once(reader, 'message')) as [Reading];
     this.stamps = stamps;
-    if (policy === undefined) throw new Error(error);
+    if (policy === undefined) throw Object.assign(new PolicyError(this.file, []), { message: error });
     return policy;
   }
 
@@ -80,11 +84,16 @@ export class PolicySource {
 }
 
 function stampOf(path: string): string {
+  const stats = statsOf(path);
+  if (stats === undefined) return 'missing';
+  // A pipe can be read only once.
+  return stats.isFile() || stats.isDirectory() ? `${stats.ino} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}` : '';
+}
+
+function statsOf(path: string): BigIntStats | undefined {
   try {
-    const stats = statSync(path, { bigint: true });
-    // A pipe can be read only once.
-    return stats.isFile() || stats.isDirectory() ? `${stats.ino} ${stats.size} ${stats.mtimeNs} ${stats.ctimeNs}` : '';
+    return statSync(path, { bigint: true });
   } catch {
-    return 'missing';
+    return undefined;
   }
 }

@@ -1,3 +1,5 @@
+import { createHash } from 'node:crypto';
+import { stringify } from 'yaml';
 import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
@@ -114,3 +116,20 @@ test.skipIf(!REDIS)(
     expect(await Promise.all(loads.map((stop) => stop()))).toEqual([[200], [200], [200]]);
   },
 );
+
+test('serves 100,000 callers whose keys are given as hashes, and reloads them', async () => {
+  const sha256 = (key) => createHash('sha256').update(key).digest('hex');
+  const callers = Array.from({ length: 100_000 }, (_, n) => `  c${n}: { apiKeyHashes: ${sha256(`key${n}`)}, tier: pro }\n`).join('');
+  const policy = await site();
+  const textFor = (limit) => {
+    const tiers = { free: { rate: { limit: 1, per: '1h' } }, pro: { rate: { limit, per: '1h' } } };
+    return `${stringify(policy({ name: 'api', key: 'caller', defaultTier: 'free', tiers }))}callers:\n${callers}`;
+  };
+  const file = writePolicy(textFor(3));
+  const gateway = await startServing([file]);
+  const as = (key) => ({ headers: { authorization: `Bearer ${key}` } });
+  expect(await tally(gateway.url, 4, as('key99999'))).toEqual({ 200: 3, 429: 1 });
+  expect(await tally(gateway.url, 2, as(sha256('key7')))).toEqual({ 200: 1, 429: 1 });
+  await gateway.logsAfter(RELOADED, () => writePolicy(textFor(5), file));
+  expect(await tally(gateway.url, 4, as('key99999'))).toEqual({ 200: 2, 429: 2 });
+});

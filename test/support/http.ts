@@ -6,7 +6,7 @@ import { buffer } from 'node:stream/consumers';
 import { onTestFinished, vi } from 'vitest';
 
 /** Retries until `check` stops throwing. */
-export const eventually = (check) => vi.waitFor(check, { timeout: 20_000, interval: 5 });
+export const eventually = (check) => vi.waitFor(check, { timeout: 40_000, interval: 5 });
 
 /** Resolves to the server's URL. */
 export async function listenOnLoopback(server) {

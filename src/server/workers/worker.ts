@@ -4,6 +4,7 @@ import type { PolicyFile } from '../../policy/schema.js';
 import { kindOf } from '../../policy/store-schema.js';
 import { type Crew, Solo } from '../crew.js';
 import { createLog, reportHealth } from '../log.js';
+import { keepTicksQuick } from '../quick-ticks.js';
 import { Station } from '../station.js';
 import { Line, type Port } from './line.js';
 import { RemoteStore, type StoreHost } from './remote-store.js';
@@ -52,6 +53,7 @@ export class Hand {
   }
 }
 
+keepTicksQuick();
 const hand = new Hand();
 const line: Line<Primary> = new Line(process as Port, hand);
 
