@@ -1,2 +1,4 @@
 // Loaded before the command, to say what it used.
-process.on('exit', () => process.stderr.write(JSON.stringify(process.resourceUsage())));
+import { isMainThread } from 'node:worker_threads';
+
+if (isMainThread) process.on('exit', () => process.stderr.write(JSON.stringify(process.resourceUsage())));

@@ -81,7 +81,7 @@ function findLogs(paths: readonly string[]): LogFile[] {
     seen.add(identity);
     return path === '-'
       ? { name: 'standard input', stats, open: () => process.stdin }
-      : { name: path, stats, open: () => createReadStream(path) };
+      : { name: path, stats, open: () => createReadStream(path, { highWaterMark: 2 ** 20 }) };
   });
 }
 

@@ -44,6 +44,17 @@ export function headersReadBy(policy: PolicyConfig): string[] {
   ];
 }
 
+/** Whether a request's path or query could change what a policy decides. */
+export function readsTargets({ rules }: PolicyConfig): boolean {
+  return rules.some(
+    (rule) =>
+      rule.match !== undefined ||
+      keysOf(rule)
+        .flat()
+        .some((part) => part.startsWith('query:')),
+  );
+}
+
 export function headersMatchedBy({ host, header = {}, except = [] }: Match = {}): string[] {
   return [...(host ? ['host'] : []), ...Object.keys(header), ...except.flatMap(headersMatchedBy)];
 }

@@ -4,8 +4,9 @@ import type { RequestView } from '../rules/request.js';
 import type { Demand, Rule } from '../rules/rule.js';
 import { RuleSet } from '../rules/rule-set.js';
 import { UNCOUNTED } from '../rules/verdict.js';
-import type { Visit } from '../rules/visit.js';
+import { type Directory, Visit } from '../rules/visit.js';
 import { memoryStore } from '../stores/memory/memory-store.js';
+import { AddressBook } from './address-book.js';
 import type { Candidate } from './candidate.js';
 import { type Entry, headerIn } from './logs/entry.js';
 import { clientOf, type Outcome, Tally } from './tally.js';
@@ -42,6 +43,7 @@ export class Playback {
   onDenied: ((entry: Entry) => void) | undefined = undefined;
   private readonly clock: VirtualTime;
   private readonly rules: RuleSet;
+  private readonly directory: Directory;
   private readonly tokens: TokenVerifier | undefined;
   /** How many requests wait for their verdicts. While none does, there is nothing to await. */
   private held = 0;
@@ -49,6 +51,7 @@ export class Playback {
   constructor({ config, maxKeys }: Pick<Candidate, 'config' | 'maxKeys'>, timeline: Timeline) {
     this.clock = new VirtualTime(timeline.start);
     this.rules = new RuleSet({ ...config, headers: ['none'], store: memoryStore({ maxKeys }) }, this.clock, ignore);
+    this.directory = { addresses: new AddressBook(config), callers: this.rules.callers };
     this.tally = new Tally(this.rules.rules, timeline);
     this.tokens = config.jwt && new TokenVerifier(config.jwt, this.clock, ignore);
   }
@@ -58,7 +61,7 @@ export class Playback {
     for (const entry of entries) {
       do if (this.held > 0) await drainMicrotasks();
       while (this.clock.step(entry.time));
-      const visit = this.rules.visit(new LoggedRequest(entry));
+      const visit = new Visit(new LoggedRequest(entry), this.directory);
       const rules = this.rules.matching(visit);
       const token = this.tokens && rules.some(({ needsClaims }) => needsClaims) ? visit.bearerToken : undefined;
       // Checking a signature takes real time, during which virtual time stands still.
@@ -75,7 +78,7 @@ export class Playback {
 
   /** Who this policy takes the sender for. */
   clientOf(entry: Entry): string {
-    return clientOf(this.rules.visit(new LoggedRequest(entry)));
+    return clientOf(new Visit(new LoggedRequest(entry), this.directory));
   }
 
   private judge(visit: Visit<Entry>, rules: readonly Rule[]): void {

@@ -1,4 +1,4 @@
-import { type Candidate, headersReadBy } from './candidate.js';
+import { type Candidate, headersReadBy, readsTargets } from './candidate.js';
 import { Difference } from './difference.js';
 import type { Fields } from './logs/dialects.js';
 import { type Log, readTraffic, type Traffic } from './logs/traffic.js';
@@ -32,8 +32,13 @@ export interface ReplayOptions {
 /** What a policy would have done to the traffic in some logs. */
 export async function replay(policy: Candidate, logs: readonly Log[], options: ReplayOptions = {}): Promise<Report> {
   const { compare, fields = {}, progress } = options;
-  const headerNames = [...new Set([policy, compare ?? []].flat().flatMap(({ config }) => headersReadBy(config)))];
-  const traffic = await readTraffic(logs, { headerNames, fields, onBytes: (count) => progress?.read(count) });
+  const policies = [policy, compare ?? []].flat().map(({ config }) => config);
+  const wanted = {
+    headerNames: [...new Set(policies.flatMap(headersReadBy))],
+    targets: policies.some(readsTargets),
+    fields,
+  };
+  const traffic = await readTraffic(logs, { wanted, onBytes: (count) => progress?.read(count) });
   try {
     return await examine(policy, traffic, options);
   } finally {

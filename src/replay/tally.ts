@@ -7,6 +7,7 @@ import type { Demand, Rule, RuleItem } from '../rules/rule.js';
 import type { Verdict } from '../rules/verdict.js';
 import type { Visit } from '../rules/visit.js';
 import type { StoreAnswer } from '../stores/store.js';
+import type { KnownAddress } from './address-book.js';
 import { keysOf, limitsOf } from './candidate.js';
 import type { Entry } from './logs/entry.js';
 import { sliceAt, type Timeline } from './timeline.js';
@@ -85,7 +86,7 @@ export class Tally {
 
   constructor(rules: readonly Rule[], timeline: Timeline) {
     this.counts = new Counts(timeline);
-    this.rules = new Map(rules.map((rule) => [rule, new RuleTally(rule, timeline)]));
+    this.rules = new Map(rules.map((rule, index) => [rule, new RuleTally(rule, index, timeline)]));
     this.timeline = timeline;
   }
 
@@ -114,12 +115,15 @@ export class RuleTally {
   deniedCallers = 0;
   /** Requests that it matched, and that lacked a key that it counts by. */
   withoutKey = 0;
+  private readonly index: number;
   private readonly keysThatMayLack: readonly KeyReader[];
   private readonly mayHold: boolean;
 
-  constructor(rule: Rule, timeline: Timeline) {
+  /** `index` is its place in the policy. */
+  constructor(rule: Rule, index: number, timeline: Timeline) {
     const { config, matcher, maxWait } = rule;
     this.rule = rule;
+    this.index = index;
     this.counts = new Counts(timeline);
     this.keysThatMayLack = keysOf(config)
       .filter((key) => key.some((part) => part !== 'ip' && part !== 'global'))
@@ -138,13 +142,20 @@ export class RuleTally {
     this.counts.add(slice, cause !== undefined, this.mayHold ? waitedMs : 0);
     // Under a limit that everyone shares, it is still somebody who is refused.
     const key = items?.find(isPersonal)?.key ?? clientOf(visit);
-    let caller = this.callers.get(key);
+    const caller = this.callerOf(key, visit.address as KnownAddress);
+    caller.requests++;
+    if (cause !== undefined) this.deny(caller, cause, visit);
+  }
+
+  private callerOf(key: string, address: KnownAddress): CallerTally {
+    const isAddress = key === address.key;
+    let caller = (isAddress ? address.tallies[this.index] : undefined) ?? this.callers.get(key);
     if (caller === undefined) {
       caller = { requests: 0, denials: undefined };
       this.callers.set(key, caller);
     }
-    caller.requests++;
-    if (cause !== undefined) this.deny(caller, cause, visit);
+    if (isAddress) address.tallies[this.index] = caller;
+    return caller;
   }
 
   private deny(caller: CallerTally, cause: Cause, visit: Visit<Entry>): void {

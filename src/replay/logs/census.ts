@@ -10,11 +10,26 @@ export interface SkippedLine {
   readonly text: string;
 }
 
+const COUNTS = [
+  'lines',
+  'requests',
+  'skipped',
+  'withStatus',
+  'withDuration',
+  'withTarget',
+  'inWholeSeconds',
+  'refusedAlready',
+] as const;
 const MAX_SKIPPED_SHOWN = 10;
 const MAX_TEXT_SHOWN = 160;
 
+/** What is left of a census that has crossed between threads. */
+export type CensusData = Omit<Census, 'count' | 'skip' | 'absorb' | 'hasHeader'>;
+
 /** What the logs held, and what they lacked. */
 export class Census {
+  /** With blank ones, which are neither requests nor skipped. */
+  lines = 0;
   requests = 0;
   skipped = 0;
   readonly firstSkipped: SkippedLine[] = [];
@@ -27,10 +42,8 @@ export class Census {
   withTarget = 0;
   inWholeSeconds = 0;
   refusedAlready = 0;
-  options = 0;
-  preflights = 0;
   readonly formats = new Map<string, { requests: number }>();
-  private readonly headers: readonly { readonly name: string; requests: number }[];
+  readonly headers: readonly { readonly name: string; requests: number }[];
 
   constructor(headerNames: readonly string[]) {
     this.headers = headerNames.map((name) => ({ name, requests: 0 }));
@@ -45,27 +58,42 @@ export class Census {
     if (entry.durationMs >= 0) this.withDuration++;
     if (entry.target !== UNKNOWN) this.withTarget++;
     if (entry.inWholeSeconds) this.inWholeSeconds++;
-    if (entry.method === 'OPTIONS') {
-      this.options++;
-      if (headerIn(entry.headers, 'access-control-request-method') !== undefined) this.preflights++;
-    }
-    const format = this.formats.get(entry.format);
-    if (format === undefined) this.formats.set(entry.format, { requests: 1 });
-    else format.requests++;
+    this.countFormat(entry.format, 1);
     for (const header of this.headers) {
       const inTarget = header.name === 'host' ? splitTarget(entry.target).host : undefined;
       if ((inTarget ?? headerIn(entry.headers, header.name)) !== undefined) header.requests++;
     }
   }
 
-  skip(file: string, line: number, reason: Lack, text: string): void {
+  /** Of the line last counted in `lines`. */
+  skip(reason: Lack, text: string): void {
     if (this.skipped++ >= MAX_SKIPPED_SHOWN) return;
     const start = text.length > MAX_TEXT_SHOWN ? `${text.slice(0, MAX_TEXT_SHOWN).toWellFormed()}…` : text;
-    this.firstSkipped.push({ file, line, reason, text: start });
+    this.firstSkipped.push({ file: '', line: this.lines, reason, text: start });
+  }
+
+  /** Adds the census of a piece of `file`, which comes after `linesBefore` of its lines. */
+  absorb(piece: CensusData, file: string, linesBefore: number): void {
+    for (const count of COUNTS) this[count] += piece[count];
+    this.from = Math.min(this.from, piece.from);
+    this.to = Math.max(this.to, piece.to);
+    for (const [format, { requests }] of piece.formats) this.countFormat(format, requests);
+    this.headers.forEach((header, index) => {
+      header.requests += piece.headers[index]?.requests ?? 0;
+    });
+    for (const skipped of piece.firstSkipped.slice(0, MAX_SKIPPED_SHOWN - this.firstSkipped.length)) {
+      this.firstSkipped.push({ ...skipped, file, line: linesBefore + skipped.line });
+    }
   }
 
   /** Whether any request had this one of the headers that were asked for. */
   hasHeader(name: string): boolean {
     return this.headers.some((header) => header.name === name && header.requests > 0);
+  }
+
+  private countFormat(format: string, requests: number): void {
+    const known = this.formats.get(format);
+    if (known === undefined) this.formats.set(format, { requests });
+    else known.requests += requests;
   }
 }

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
 /** Gives back the bytes that were kept. */
-export type Kept = () => Buffer;
+export type Kept = () => Uint8Array;
 
 /**
  * Keeps bytes for later: the first in memory, and the rest in a temporary file. Logs hold credentials, so the file is
@@ -20,7 +20,7 @@ export class Scratch {
     this.memoryLeft = memoryBytes;
   }
 
-  keep(bytes: Buffer): Kept {
+  keep(bytes: Uint8Array): Kept {
     this.memoryLeft -= bytes.length;
     return this.memoryLeft >= 0 ? () => bytes : this.reader(this.append(bytes), bytes.length);
   }
@@ -30,7 +30,7 @@ export class Scratch {
     this.file = undefined;
   }
 
-  private append(bytes: Buffer): number {
+  private append(bytes: Uint8Array): number {
     const position = this.size;
     try {
       this.file ??= openNameless();
@@ -53,7 +53,7 @@ export class Scratch {
   }
 
   /** Counter mode is its own inverse. Each position starts a range of counters of its own. */
-  private crypt(bytes: Buffer, position: number): Buffer {
+  private crypt(bytes: Uint8Array, position: number): Buffer {
     const counter = Buffer.alloc(16);
     counter.writeBigUInt64BE(BigInt(position));
     return createCipheriv('aes-128-ctr', this.key, counter).update(bytes);

@@ -1,18 +1,9 @@
 import { Heap, type HeapItem } from '../../base/heap.js';
-import { packBlock, unpackBlock } from './block.js';
+import { unpackBlock } from './block.js';
 import type { Entry } from './entry.js';
 import { type Kept, Scratch } from './scratch.js';
 
-export interface SorterSizes {
-  /** How much of the logs' text is sorted at once, in characters. Entries keep the text that they were cut from alive. */
-  readonly run: number;
-  /** How many entries are stored, and read back, together. */
-  readonly block: number;
-  /** How many bytes of blocks stay in memory. */
-  readonly memory: number;
-}
-
-const SIZES: SorterSizes = { run: 2 ** 22, block: 256, memory: 2 ** 24 };
+const BATCH = 256;
 
 /** Entries of one file, in order. */
 interface Run {
@@ -31,44 +22,36 @@ interface Cursor extends HeapItem {
 }
 
 /**
- * Puts any number of entries in order of time, by an external merge sort. Entries with the same time stay in their
+ * The second half of an external merge sort: it keeps sorted runs, and merges them. Entries with the same time stay in their
  * file's order, and those of the file that starts first come first.
  */
 export class Sorter {
-  private readonly sizes: SorterSizes;
   private readonly scratch: Scratch;
   private readonly files: Run[][] = [];
-  private runs: Run[] = [];
-  private pending: Entry[] = [];
-  private pendingText = 0;
 
-  constructor(sizes: SorterSizes = SIZES) {
-    this.sizes = sizes;
-    this.scratch = new Scratch(sizes.memory);
+  /** Past `memoryBytes`, runs are kept on disk. */
+  constructor(memoryBytes: number) {
+    this.scratch = new Scratch(memoryBytes);
   }
 
-  add(entry: Entry): void {
-    this.pending.push(entry);
+  startFile(): void {
+    this.files.push([]);
   }
 
-  /** To be told of every line, whether or not it gave an entry. */
-  noteText(length: number): void {
-    this.pendingText += length;
-    if (this.pendingText >= this.sizes.run) this.endRun();
+  /** The next run of the file in hand, as blocks, with the time of its first entry. */
+  add(blocks: readonly Uint8Array[], first: number): void {
+    if (blocks.length > 0) this.files.at(-1)?.push({ first, blocks: blocks.map((block) => this.scratch.keep(block)) });
   }
 
-  endFile(): void {
-    this.endRun();
-    if (this.runs.length > 0) this.files.push(this.runs);
-    this.runs = [];
-  }
-
-  /** Every entry of the files that have ended, some at a time. It can be asked for again. */
+  /** Every entry, some at a time. It can be asked for again. */
   *sorted(): Generator<Entry[]> {
     const cursors = new Heap<Cursor>();
     const firstOf = (runs: readonly Run[]): number =>
       runs.reduce((least, { first }) => Math.min(least, first), Infinity);
-    const runs = this.files.toSorted((a, b) => firstOf(a) - firstOf(b)).flat();
+    const runs = this.files
+      .filter((file) => file.length > 0)
+      .sort((a, b) => firstOf(a) - firstOf(b))
+      .flat();
     runs.forEach((run, rank) => {
       cursors.push({ priority: run.first, position: -1, sequence: 0, run, rank, nextBlock: 0, entries: [], next: 0 });
     });
@@ -84,7 +67,7 @@ export class Sorter {
             break;
           }
           cursor.next++;
-          if (batch.push(entry) < this.sizes.block) continue;
+          if (batch.push(entry) < BATCH) continue;
           yield batch;
           batch = [];
         }
@@ -95,17 +78,6 @@ export class Sorter {
 
   close(): void {
     this.scratch.close();
-  }
-
-  private endRun(): void {
-    const entries = this.pending.sort((a, b) => a.time - b.time);
-    const blocks: Kept[] = [];
-    for (let start = 0; start < entries.length; start += this.sizes.block) {
-      blocks.push(this.scratch.keep(packBlock(entries.slice(start, start + this.sizes.block))));
-    }
-    if (entries[0] !== undefined) this.runs.push({ first: entries[0].time, blocks });
-    this.pending = [];
-    this.pendingText = 0;
   }
 }
 

@@ -1,9 +1,9 @@
 import type { Readable } from 'node:stream';
 import { Census } from './census.js';
-import type { Fields } from './dialects.js';
 import type { Entry } from './entry.js';
-import { LineParser } from './line-parser.js';
-import { readLines } from './lines.js';
+import { Parsers } from './parsers.js';
+import type { ParsedPiece, Wanted } from './piece-parser.js';
+import { readPieces } from './pieces.js';
 import { Sorter } from './sorter.js';
 
 export interface Log {
@@ -13,11 +13,13 @@ export interface Log {
 }
 
 export interface ReadOptions {
-  /** The headers to keep, in lower case. */
-  readonly headerNames: readonly string[];
-  readonly fields: Fields;
+  readonly wanted: Wanted;
   /** Hears of each piece of a log that has been read. */
   readonly onBytes: (count: number) => void;
+  /** How much text is parsed and sorted at once. Default 4 MiB. */
+  readonly pieceBytes?: number;
+  /** How much of the sorted requests stays off the disk. Default 16 MiB. */
+  readonly memoryBytes?: number;
 }
 
 /** The requests of some logs. */
@@ -30,47 +32,48 @@ export interface Traffic {
 
 /** Reads every log once. The order of the logs, and of their lines, does not count. */
 export async function readTraffic(logs: readonly Log[], options: ReadOptions): Promise<Traffic> {
-  const parser = new LineParser(options.headerNames, options.fields);
-  const census = new Census(options.headerNames);
-  const sorter = new Sorter();
+  const { wanted, onBytes, pieceBytes = 2 ** 22, memoryBytes = 2 ** 24 } = options;
+  const census = new Census(wanted.headerNames);
+  const sorter = new Sorter(memoryBytes);
+  const parsers = new Parsers(wanted);
+  const underWay: { readonly log: Log; readonly result: Promise<ParsedPiece> }[] = [];
+  let file: { log: Log; lines: number } | undefined;
 
-  function take(lines: readonly string[], file: string, firstNumber: number): void {
-    for (let index = 0; index < lines.length; index++) {
-      // This drops a byte-order mark too, at the start of a file or of each of several that were joined.
-      const line = (lines[index] as string).trim();
-      if (line === '') continue;
-      const entry = parser.parse(line);
-      if (typeof entry === 'string') {
-        census.skip(file, firstNumber + index, entry, line);
-      } else {
-        census.count(entry);
-        sorter.add(entry);
+  async function collect(leave: number): Promise<void> {
+    for (const { log, result } of underWay.splice(0, underWay.length - leave)) {
+      const piece = await result;
+      if (file?.log !== log) {
+        sorter.startFile();
+        file = { log, lines: 0 };
       }
-      sorter.noteText(line.length);
+      census.absorb(piece.census, log.name, file.lines);
+      sorter.add(piece.blocks, piece.census.from);
+      file.lines += piece.census.lines;
     }
   }
 
   try {
     // By name, so that files that start in the same moment take the same turns however they were given.
     for (const log of logs.toSorted((a, b) => (a.name < b.name ? -1 : 1))) {
-      let number = 1;
-      for await (const lines of linesOf(log, options.onBytes)) {
-        take(lines, log.name, number);
-        number += lines.length;
+      for await (const piece of piecesOf(log, pieceBytes, onBytes)) {
+        underWay.push({ log, result: parsers.parse(piece) });
+        await collect(parsers.capacity);
       }
-      sorter.endFile();
     }
+    await collect(0);
   } catch (error) {
     sorter.close();
     throw error;
+  } finally {
+    parsers.close();
   }
   return { census, sorted: () => sorter.sorted(), close: () => sorter.close() };
 }
 
-async function* linesOf(log: Log, onBytes: (count: number) => void): AsyncGenerator<string[]> {
+async function* piecesOf(log: Log, size: number, onBytes: (count: number) => void): AsyncGenerator<Buffer> {
   const input = log.open();
   try {
-    yield* readLines(input, onBytes);
+    yield* readPieces(input, size, onBytes);
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException;
     const why = code?.startsWith('Z_') ? `its gzip data is damaged (${message}): pipe in what zcat can save` : message;

@@ -1,9 +1,5 @@
 import { pipeline, type Readable } from 'node:stream';
-import { StringDecoder } from 'node:string_decoder';
 import { createGunzip } from 'node:zlib';
-
-/** The rest of a longer line is dropped, so that a file with no line breaks cannot fill the memory. */
-export const MAX_LINE_LENGTH = 2 ** 18;
 
 const GZIP = '1f8b';
 const UNREADABLE: readonly (readonly [magic: RegExp, advice: string])[] = [
@@ -14,25 +10,42 @@ const UNREADABLE: readonly (readonly [magic: RegExp, advice: string])[] = [
   [/^(fffe|feff)/, 'it is UTF-16 text: save it as UTF-8'],
 ];
 const MAGIC_BYTES = 4;
-const LINE_BREAK = /\r\n?|\n/;
+const [LINE_FEED, RETURN] = [10, 13];
 
-/** The lines of plain or gzipped UTF-8, many at a time. `onBytes` hears of what is read, before it is unzipped. */
-export async function* readLines(input: Readable, onBytes: (count: number) => void): AsyncGenerator<string[]> {
-  const decoder = new StringDecoder();
-  let rest = '';
-  let afterReturn = false;
-  for await (const bytes of await unzipped(input, onBytes)) {
-    const text = decoder.write(bytes);
-    const lines = text.includes('\r') ? text.split(LINE_BREAK) : text.split('\n');
-    // A CRLF may lie across two chunks.
-    if (afterReturn && text.startsWith('\n')) lines.shift();
-    afterReturn = text.endsWith('\r');
-    lines[0] = rest.length < MAX_LINE_LENGTH ? (rest + lines[0]).slice(0, MAX_LINE_LENGTH) : rest;
-    rest = lines.pop() as string;
-    yield lines;
+/**
+ * Plain or gzipped text, in pieces of whole lines and at most `size` bytes, each in memory of its own. What is left of a
+ * longer line is dropped. `onBytes` hears of what is read, before it is unzipped.
+ */
+export async function* readPieces(
+  input: Readable,
+  size: number,
+  onBytes: (count: number) => void,
+): AsyncGenerator<Buffer> {
+  let piece = Buffer.allocUnsafeSlow(size);
+  let filled = 0;
+  let dropping = false;
+  for await (const chunk of await unzipped(input, onBytes)) {
+    for (let at = 0; at < chunk.length; ) {
+      if (dropping) {
+        at = chunk.indexOf(LINE_FEED, at) + 1;
+        if (at === 0) break;
+        dropping = false;
+      }
+      const copied = chunk.copy(piece, filled, at);
+      at += copied;
+      filled += copied;
+      if (filled < size) break;
+      // A return at the very end may be half of a CRLF.
+      const end = piece.lastIndexOf(LINE_FEED) + 1 || piece.lastIndexOf(RETURN, -2) + 1;
+      const whole = piece.subarray(0, end || size);
+      const rest = piece.subarray(whole.length);
+      dropping = end === 0;
+      piece = Buffer.allocUnsafeSlow(size);
+      filled = rest.copy(piece);
+      yield whole;
+    }
   }
-  rest += decoder.end();
-  if (rest !== '') yield [rest];
+  if (filled > 0) yield piece.subarray(0, filled);
 }
 
 /** By the first bytes, since a pipe has no name and a rotated log may have any. */
@@ -57,5 +70,5 @@ async function unzipped(input: Readable, onBytes: (count: number) => void): Prom
     }
   }
   // An error on the way ends the last stream too, and so reaches its reader.
-  return magic.startsWith(GZIP) ? pipeline(all, createGunzip({ chunkSize: 2 ** 16 }), () => {}) : all();
+  return magic.startsWith(GZIP) ? pipeline(all, createGunzip({ chunkSize: 2 ** 18 }), () => {}) : all();
 }

@@ -1,0 +1,37 @@
+import { detached } from '../base/memo.js';
+import { type Address, DEFAULT_IPV6_PREFIX, parseAddress } from '../rules/address.js';
+import { AddressReader } from '../rules/client-address.js';
+import type { PolicyConfig } from '../rules/schema/policy.js';
+import type { CallerTally } from './tally.js';
+
+export interface KnownAddress extends Address {
+  /** By the rule's place in the policy. It spares each rule a look-up, which costs as much as its decision. */
+  readonly tallies: (CallerTally | undefined)[];
+}
+
+/** One IPv6 caller may have any number of addresses, so they need a bound of their own. */
+const MAX_ADDRESSES = 2 ** 19;
+
+/** The rules' own reader, with a longer memory than a server can afford. */
+export class AddressBook extends AddressReader {
+  private readonly known = new Map<string, KnownAddress>();
+  private readonly prefix: number;
+
+  constructor({ trustedProxies, ipv6Prefix = DEFAULT_IPV6_PREFIX }: PolicyConfig) {
+    super(trustedProxies, ipv6Prefix, () => {});
+    this.prefix = ipv6Prefix;
+  }
+
+  override parse(text: string | undefined): KnownAddress | undefined {
+    return text === undefined ? undefined : (this.known.get(text) ?? this.add(text));
+  }
+
+  private add(text: string): KnownAddress | undefined {
+    const parsed = parseAddress(text, this.prefix);
+    if (parsed === undefined) return undefined;
+    const address = { bytes: parsed.bytes, text: parsed.text, key: parsed.key, tallies: [undefined] };
+    if (this.known.size === MAX_ADDRESSES) this.known.clear();
+    this.known.set(detached(text), address);
+    return address;
+  }
+}
