@@ -1,0 +1,202 @@
+import { SignJWT } from 'jose';
+import { describe, expect, test } from 'vitest';
+import { htmlReport } from '../../src/replay/report/html.js';
+import { ProgressBar } from '../../src/replay/report/progress-bar.js';
+import { textReport } from '../../src/replay/report/text.js';
+import { printableJson } from '../../src/report/printable.js';
+import { httpServer } from '../support/http.js';
+import { at, policyOf, run, START, times } from './support.js';
+
+const OTHER = { ip: '192.0.2.2' };
+const ONE = { limit: 1, per: '1h' };
+
+test('says how much, who and when', async () => {
+  const lines = [at(61_000), ...times(3, at(0)), ...times(3, at(1000, OTHER)), at(2000), 'noise'];
+  expect(await run({ algorithm: 'fixed-window', limit: 2, per: '1m' }, lines)).toMatchObject({
+    requests: 8,
+    allowed: 5,
+    denied: 3,
+    skipped: 1,
+    timeline: { start: '2027-01-31T12:00:00.000Z', stepMs: 1000 },
+    deniedOverTime: [1, 1, 1, ...times(59, 0)],
+    notes: [],
+    rules: [
+      {
+        callers: 2,
+        deniedCallers: 2,
+        reasons: [{ limit: 'a', reason: 'rate-limited', denied: 3 }],
+        mostDenied: [
+          { key: 'ip:192.0.2.1', requests: 5, denied: 2, lastDenied: '2027-01-31T12:00:02.000Z' },
+          { key: 'ip:192.0.2.2', requests: 3, denied: 1 },
+        ],
+      },
+    ],
+  });
+});
+
+test('a request over two rules is refused once, and by both', async () => {
+  const rules = [1, 1, 5].map((limit, index) => ({ name: `r${index}`, limit, per: '1h' }));
+  const report = await run({ rules }, times(9, at(0)));
+  expect([report, ...report.rules].map(({ denied }) => denied)).toEqual([8, 8, 8, 0]);
+});
+
+test('chargeOn follows the logged status, once the response has ended', async () => {
+  const rule = { ...ONE, chargeOn: 401 };
+  expect((await run(rule, [at(0), at(1), at(2, { status: 401 }), at(3)])).denied).toBe(1);
+  expect((await run(rule, [at(0, { duration_ms: 100 }), at(99), at(100)])).denied).toBe(1);
+  expect((await run(rule, [at(0, { status: 499 }), at(1)])).denied).toBe(1);
+});
+
+test('a ban outlasts the limit', async () => {
+  const { rules } = await run({ limit: 1, per: '1s', ban: '1m' }, [at(0), at(1), at(59_000), at(61_000)]);
+  expect(rules[0].reasons).toEqual([{ limit: 'a', reason: 'banned', denied: 2 }]);
+});
+
+test("a quota follows the log's calendar", async () => {
+  const hours = [0, 11.9, 12].map((hour) => at(hour * 3_600_000));
+  expect((await run({ algorithm: 'quota', limit: 1, per: 'month' }, hours)).denied).toBe(1);
+});
+
+test('a dry run is reported, and refuses nothing', async () => {
+  const report = await run({ ...ONE, dryRun: true }, times(3, at(0)));
+  expect(report).toMatchObject({ denied: 0, rules: [{ dryRun: true, denied: 2 }] });
+});
+
+test.each([
+  { limit: 1, per: '1s', maxWait: '2s' },
+  { algorithm: 'leaky-bucket', limit: 1, per: '1s', queue: 2 },
+])('requests are held past the end of the log by %j', async (rule) => {
+  const totals = { allowed: 3, denied: 2, held: 2, longestWaitMs: 2000 };
+  expect(await run(rule, times(5, at(0)))).toMatchObject({ ...totals, rules: [totals] });
+});
+
+test('a concurrent slot is held for the logged duration, from when the request is let in', async () => {
+  const rule = { algorithm: 'concurrent', limit: 1 };
+  const slow = { duration_ms: 100_000 };
+  expect((await run(rule, [at(0, slow), at(99_999, slow), at(100_000, slow)])).denied).toBe(1);
+  const report = await run({ ...rule, maxWait: '250s' }, times(4, at(0, slow)));
+  expect(report).toMatchObject({ denied: 1, held: 2, longestWaitMs: 200_000 });
+});
+
+test('known callers get their tiers, and no key is shown', async () => {
+  const tiers = { free: { rate: ONE }, pro: { rate: { limit: 3, per: '1h' } } };
+  const rules = [
+    { name: 'api', key: 'caller', defaultTier: 'free', tiers },
+    { name: 'raw', key: 'header:x-api-key', ...ONE, dryRun: true },
+  ];
+  const lines = [...times(4, at(0, { api_key: 'hunter2' })), ...times(4, at(0))];
+  const report = await run({ callers: { acme: { apiKeys: 'hunter2', tier: 'pro' } }, rules }, lines);
+  expect(report.rules[0].mostDenied).toMatchObject([
+    { key: 'ip:192.0.2.1', denied: 3 },
+    { key: 'caller:acme', denied: 1 },
+  ]);
+  expect(report.notes[0]).toContain(
+    '4 requests were without its key (caller), and so counted by address, at the default tier',
+  );
+  expect(JSON.stringify(report)).not.toContain('hunter2');
+});
+
+test('keys come from the query, the path and trusted proxies', async () => {
+  const paths = ['/u/1?k=1', '/u/1?k=2', '/u/2?k=2', '/u/3?k=2'].map((path) => at(0, { path }));
+  expect((await run({ ...ONE, key: 'query:k' }, paths)).denied).toBe(2);
+  expect((await run({ ...ONE, key: 'param:id', match: { path: '/u/:id' } }, paths)).denied).toBe(1);
+  const proxied = [1, 2, 2].map((host) => at(0, { ip: '10.0.0.1', x_forwarded_for: `192.0.2.${host}` }));
+  const { rules } = await run({ trustedProxies: 'private', rules: [{ name: 'a', ...ONE }] }, proxied);
+  expect(rules[0].mostDenied).toMatchObject([{ key: 'ip:192.0.2.2', denied: 1 }]);
+});
+
+test('an IPv6 network is one caller, and so is each who meets a global limit', async () => {
+  const lines = ['2001:db8::1', '2001:db8::2', '2001:db8::2', '192.0.2.1'].map((ip) => at(0, { ip }));
+  expect((await run(ONE, lines)).rules[0]).toMatchObject({ callers: 2, denied: 2, deniedCallers: 1 });
+  expect((await run({ ...ONE, key: 'global' }, lines)).rules[0]).toMatchObject({ denied: 3, deniedCallers: 2 });
+});
+
+describe('tokens', () => {
+  const secret = 'a secret of thirty-two characters';
+  const rules = [{ name: 'a', key: 'jwt:sub', ...ONE }];
+  const bearing = async (...moments) => {
+    const claims = new SignJWT({ sub: 'ann', exp: START / 1000 + 60 }).setProtectedHeader({ alg: 'HS256' });
+    const authorization = `Bearer ${await claims.sign(Buffer.from(secret))}`;
+    return moments.map((ms) => at(ms, { headers: { authorization } }));
+  };
+
+  test('are verified as of the logged time', async () => {
+    const report = await run({ jwt: { secret }, rules }, await bearing(0, 1, 61_000));
+    expect(report.rules[0]).toMatchObject({ withoutKey: 1, mostDenied: [{ key: 'jwt:ann', denied: 1 }] });
+  });
+
+  test('lead to no call for the key set', async () => {
+    let calls = 0;
+    const { url } = await httpServer((_request, response) => response.end(`${++calls}`));
+    const report = await run({ jwt: { jwksUrl: url }, rules }, await bearing(0, 1));
+    expect(report.notes.join()).toContain('does not fetch jwt.jwksUrl');
+    expect(calls).toBe(0);
+  });
+});
+
+test.each([
+  [
+    { ...ONE, key: 'header:X-Tenant' },
+    'the logs lack its key (header:x-tenant), so 2 requests were counted by address',
+    1,
+  ],
+  [{ ...ONE, key: 'header:X-Tenant', onMissingKey: 'deny' }, '2 requests were refused with 401', 2],
+  [{ ...ONE, key: 'header:X-Tenant', onMissingKey: 'skip' }, '2 requests were not counted', 0],
+  [{ ...ONE, match: { host: 'example.com' } }, 'the logs lack the header host', 0],
+  [{ ...ONE, chargeOn: 401 }, 'the logs hold no status', 1],
+  [{ algorithm: 'concurrent', limit: 1 }, 'the logs hold no duration', 0],
+  [{ limit: 1, per: '100ms' }, 'times are whole seconds', 1],
+  [{ ...ONE, dryRun: true, ban: '1h' }, 'a dry run starts no ban', 0],
+  [{ trustedProxies: 'private', rules: [] }, 'the logs lack the header x-forwarded-for', 0],
+  [{ gate: { concurrency: 1 }, rules: [] }, 'Gates are left out', 0],
+  [{ store: { instances: 2 }, rules: [{ name: 'a', limit: 2, per: '1h' }] }, 'Limits are applied whole', 0],
+])('calls out what the log cannot show of %j', async (policy, note, denied) => {
+  const report = await run(policy, times(2, '192.0.2.1 - - [29/Jan/2025:00:00:13 +0000]'));
+  expect(report).toMatchObject({ denied, notes: [expect.stringContaining(note)] });
+});
+
+test('compares two policies request by request', async () => {
+  const compare = policyOf({ rules: [{ name: 'b', limit: 1, per: '1s', maxWait: '1s' }] });
+  const steady = [0, 2, 4, 6, 8].map((second) => at(second * 1000));
+  const lines = [...steady, ...times(3, at(0, OTHER)), ...times(4, at(0, { ip: '192.0.2.3' }))];
+  expect(await run({ limit: 3, per: '1h' }, lines, { compare })).toMatchObject({
+    denied: 3,
+    comparison: {
+      denied: 3,
+      newlyDenied: 2,
+      newlyAllowed: 2,
+      newlyDeniedClients: 1,
+      relievedClients: 1,
+      mostChanged: [{ key: 'ip:192.0.2.1', deniedBefore: 2, denied: 0 }, {}, {}],
+    },
+  });
+});
+
+test("a stranger's text stays text in the terminal, the page and JSON", async () => {
+  const noise = '<script>alert(1)</script> \x1b[2J \x9b31m \u202egnp.exe';
+  const report = await run({ rules: [{ name: '<img src=x>\x07', ...ONE }] }, [at(0), at(1), noise]);
+  const outputs = [textReport(report), htmlReport(report), printableJson(report)];
+  for (const output of outputs) {
+    expect(output.replaceAll('\n', '')).not.toMatch(/[\p{Cc}\p{Cf}]|NaN|undefined/u);
+    expect(output).toContain('\\u001b[2J');
+  }
+  expect(outputs[1]).not.toMatch(/<script|<img/);
+  expect(JSON.parse(outputs[2]).firstSkipped[0].text).toBe(noise);
+});
+
+test('an empty log gives an empty report', async () => {
+  const report = await run(ONE, [], { share: 0.99, compare: policyOf({ rules: [] }) });
+  expect(report).toMatchObject({ requests: 0, allowed: 0, denied: 0, skipped: 0, from: null });
+  for (const output of [textReport(report), htmlReport(report)]) expect(output).toContain('The logs hold no requests.');
+});
+
+test('the progress bar waits a moment, fits the terminal, and leaves nothing behind', () => {
+  const written = [];
+  let now = 0;
+  const bar = new ProgressBar({ columns: 38, write: (text) => written.push(text) }, 4e6, () => now);
+  bar.read(1e6);
+  now = 100;
+  bar.read(1e6);
+  bar.erase();
+  expect(written).toEqual([`\r\x1b[K${'█'.repeat(12)}${'░'.repeat(12)}  50% Reading`, '\r\x1b[K']);
+});
