@@ -2,7 +2,8 @@ import { type LimitSettings, readLimit } from '../limiter/limit-options.js';
 import { namesCaller } from '../rules/keys.js';
 import { type LimitConfig, type LimitsConfig, limitOptionsOf } from '../rules/schema/limit.js';
 import type { PolicyConfig } from '../rules/schema/policy.js';
-import { limitsIn, type RuleConfig } from '../rules/schema/rule.js';
+import type { RuleConfig } from '../rules/schema/rule.js';
+import { limitsOf } from './needs.js';
 import { formatPeriod } from './report/words.js';
 import type { Amount } from './results.js';
 
@@ -19,11 +20,11 @@ export interface Dial {
 /** A limit of 0 is there to shut requests out, so it is not one to turn. */
 export function dialsOf({ rules }: PolicyConfig): Dial[] {
   const dials = rules.flatMap((rule) =>
-    limitsIn(rule).map(({ path, name, limit, key }) => ({
+    limitsOf(rule).map(({ path, name, limit, key }) => ({
       rule,
       tier: path[0] === 'tiers' ? String(path[1]) : undefined,
       name,
-      config: limit as LimitConfig,
+      config: limit,
       settings: readLimit(limitOptionsOf(limit)),
       isByCaller: namesCaller(key),
     })),
@@ -58,7 +59,6 @@ export function alone(policy: PolicyConfig, dial: Dial, amount: Amount): PolicyC
         ...only,
         dryRun: false,
         maxWait: rule.dryRun ? undefined : rule.maxWait,
-        onMissingKey: rule.onMissingKey === 'deny' ? 'skip' : rule.onMissingKey,
         exempt: [...(rule.exempt ?? []), ...apart.map(([each]) => each)],
       },
     ],
@@ -83,8 +83,9 @@ function withLimits(
   rule: RuleConfig,
   change: (limits: LimitsConfig, tier: string | undefined) => LimitsConfig,
 ): RuleConfig {
+  if (limitsOf(rule).length === 0) return rule;
   if (rule.tiers === undefined) {
-    const limits = Object.fromEntries(limitsIn(rule).map(({ name, limit }) => [name, limit as LimitConfig]));
+    const limits = Object.fromEntries(limitsOf(rule).map(({ name, limit }) => [name, limit]));
     return { ...rule, limits: change(limits, undefined) };
   }
   const tiers = Object.entries(rule.tiers).map(([tier, limits]) => [tier, change(limits, tier)]);

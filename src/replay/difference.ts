@@ -1,6 +1,13 @@
 import type { Entry } from './logs/entry.js';
 import type { Playback } from './playback.js';
-import type { Comparison, PolicyResult } from './results.js';
+import type { Changes } from './results.js';
+import { byKey } from './summarize.js';
+
+type Change = Changes['mostChanged'][number];
+
+export function byChange(a: Change, b: Change): number {
+  return Math.abs(b.denied - b.deniedBefore) - Math.abs(a.denied - a.deniedBefore) || byKey(a, b);
+}
 
 /** Where two playbacks of the same entries part ways. */
 export class Difference {
@@ -18,15 +25,14 @@ export class Difference {
     after.onDenied = (entry) => this.count(entry, 'denied');
   }
 
-  summarize(top: number): Omit<Comparison, keyof PolicyResult> {
+  summarize(top: number): Changes {
     const changed = [...this.clients.values()].filter(({ deniedBefore, denied }) => deniedBefore !== denied);
-    const change = ({ deniedBefore, denied }: (typeof changed)[number]): number => Math.abs(denied - deniedBefore);
     return {
       newlyDenied: this.after.tally.counts.denied - this.deniedByBoth,
       newlyAllowed: this.before.tally.counts.denied - this.deniedByBoth,
       newlyDeniedClients: changed.filter(({ deniedBefore }) => deniedBefore === 0).length,
       relievedClients: changed.filter(({ denied }) => denied === 0).length,
-      mostChanged: changed.sort((a, b) => change(b) - change(a)).slice(0, top),
+      mostChanged: changed.sort(byChange).slice(0, top),
     };
   }
 

@@ -1,13 +1,14 @@
 // Says where a log cannot show what a policy would do, so that no figure is trusted further than it deserves.
 import { readLimit } from '../limiter/limit-options.js';
-import { readKeyPart } from '../rules/keys.js';
 import { limitOptionsOf } from '../rules/schema/limit.js';
+import type { PolicyConfig } from '../rules/schema/policy.js';
 import type { RuleConfig } from '../rules/schema/rule.js';
-import { type Candidate, headersMatchedBy, KEY_HEADERS, keysOf, limitsOf, proxyHeaderOf } from './candidate.js';
+import type { Candidate } from './candidate.js';
 import type { Census } from './logs/census.js';
 import { LOOSE_FORMAT } from './logs/text-line.js';
+import { hasCallers, headersMatchedBy, keysOf, limitsOf, placesOf, proxyHeaderOf, TARGET } from './needs.js';
 import { counted, formatCount } from './report/words.js';
-import type { Tally } from './tally.js';
+import type { RuleResult, Summary } from './results.js';
 
 const WITHOUT_KEY = { address: 'counted by address', deny: 'refused with 401', skip: 'not counted' };
 
@@ -20,19 +21,22 @@ export function notesOnLogs({ formats, refusedAlready }: Census): string[] {
   );
 }
 
-export function notesOnPolicy(candidate: Candidate, census: Census, tally: Tally): string[] {
+export function notesOnPolicy({ file, setup: { config } }: Candidate, census: Census, summary: Summary): string[] {
   if (census.requests === 0) return [];
-  const { file, config } = candidate;
   const proxyHeader = proxyHeaderOf(config);
   const hasGate = file.gate !== undefined || file.gateway?.routes.some(({ gate }) => gate !== undefined);
   return present(
-    ...[...tally.rules.values()].flatMap(({ rule: { name, config: rule }, counts, withoutKey }) =>
-      present(
-        ...notesOnMatching(rule, census),
-        withoutKey > 0 && noteOnKeys(rule, withoutKey, candidate, census),
-        ...(counts.requests > 0 ? notesOnCounting(rule, census) : []),
-      ).map((note) => `Rule ${name}: ${note}`),
-    ),
+    ...config.rules.flatMap((rule, index) => {
+      const { name, requests, withoutKey } = summary.rules[index] as RuleResult;
+      return present(
+        ...notesOnMatching(rule, config, census),
+        withoutKey > 0 && noteOnKeys(rule, withoutKey, config, census),
+        ...(requests > 0 ? notesOnCounting(rule, census) : []),
+      ).map((note) => `Rule ${name}: ${note}`);
+    }),
+    hasCallers(config) &&
+      isLacking('caller', config, census) &&
+      'The logs hold no API keys, so none of the known callers is recognised, by any rule.',
     proxyHeader !== undefined &&
       !census.hasHeader(proxyHeader) &&
       `The policy trusts proxies, but the logs lack the header ${proxyHeader}, so each address is taken as logged.`,
@@ -43,38 +47,32 @@ export function notesOnPolicy(candidate: Candidate, census: Census, tally: Tally
   );
 }
 
-function notesOnMatching({ match }: RuleConfig, census: Census): string[] {
-  const lacking = [...new Set(headersMatchedBy(match))].filter((name) => !census.hasHeader(name));
+function notesOnMatching({ match = {} }: RuleConfig, policy: PolicyConfig, census: Census): string[] {
+  const lacking = [...new Set(headersMatchedBy(match, policy))].filter((name) => !census.hasHeader(name));
   return present(
     ...lacking.map((name) => `the logs lack the header ${name}, so its condition on that never holds.`),
-    match?.path !== undefined && census.withTarget === 0 && 'it matches by path, but the logs hold no paths.',
+    match.path !== undefined && census.withTarget === 0 && 'it matches by path, but the logs hold no paths.',
   );
 }
 
-function noteOnKeys(rule: RuleConfig, withoutKey: number, { config }: Candidate, census: Census): string {
+function noteOnKeys(rule: RuleConfig, withoutKey: number, policy: PolicyConfig, census: Census): string {
   const { onMissingKey = 'address', tiers } = rule;
   const parts = [...new Set(keysOf(rule).flat())].filter((part) => part !== 'ip' && part !== 'global');
-  const lacking = parts.filter((part) => headersHolding(part)?.some((name) => census.hasHeader(name)) === false);
+  const lacking = parts.filter((part) => isLacking(part, policy, census));
   const fate = WITHOUT_KEY[onMissingKey] + (onMissingKey === 'address' && tiers ? ', at the default tier' : '');
   const requests = `${counted(withoutKey, 'request')} ${withoutKey === 1 ? 'was' : 'were'}`;
   if (lacking.length === 0) return `${requests} without its key (${parts.join(', ')}), and so ${fate}.`;
-  const canBeLogged =
-    lacking.some((part) => part.startsWith('header:')) || (config.jwt ?? config.callers) !== undefined;
-  const fix = canBeLogged ? ' If JSON lines do hold it, name its field with --field header:NAME=FIELD.' : '';
+  const fix = lacking.includes('certificate') ? '' : ' If JSON lines do hold it, name its field with --field.';
   return `the logs lack its key (${lacking.join(', ')}), so ${requests} ${fate}.${fix}`;
 }
 
-/** `undefined` for a key that comes from the target. */
-function headersHolding(part: string): readonly string[] | undefined {
-  const { source, name } = readKeyPart('key', part);
-  if (source === 'query' || source === 'param') return undefined;
-  if (source === 'caller') return KEY_HEADERS;
-  return source === 'header' ? [name] : source === 'jwt' ? ['authorization'] : [];
+function isLacking(part: string, policy: PolicyConfig, census: Census): boolean {
+  return !placesOf(part, policy).some((place) => (place === TARGET ? census.withTarget > 0 : census.hasHeader(place)));
 }
 
 function notesOnCounting(rule: RuleConfig, census: Census): string[] {
   const { requests, withStatus, withDuration, inWholeSeconds } = census;
-  const limits = limitsOf(rule);
+  const limits = limitsOf(rule).map(({ limit }) => limit);
   const settings = limits.map((limit) => readLimit(limitOptionsOf(limit)));
   const holdsSlots = settings.some(({ algorithm }) => algorithm === 'concurrent');
   const lack = (having: number, what: string): string =>

@@ -7,8 +7,8 @@ import { UNCOUNTED } from '../rules/verdict.js';
 import { type Directory, Visit } from '../rules/visit.js';
 import { memoryStore } from '../stores/memory/memory-store.js';
 import { AddressBook } from './address-book.js';
-import type { Candidate } from './candidate.js';
 import { type Entry, headerIn } from './logs/entry.js';
+import type { Setup } from './pass.js';
 import { clientOf, type Outcome, Tally } from './tally.js';
 import type { Timeline } from './timeline.js';
 
@@ -44,14 +44,17 @@ export class Playback {
   private readonly clock: VirtualTime;
   private readonly rules: RuleSet;
   private readonly directory: Directory;
+  private readonly limitsOnly: boolean;
   private readonly tokens: TokenVerifier | undefined;
   /** How many requests wait for their verdicts. While none does, there is nothing to await. */
   private held = 0;
 
-  constructor({ config, maxKeys }: Pick<Candidate, 'config' | 'maxKeys'>, timeline: Timeline) {
+  constructor({ config, maxKeys, limitsOnly = false }: Setup, timeline: Timeline) {
     this.clock = new VirtualTime(timeline.start);
     this.rules = new RuleSet({ ...config, headers: ['none'], store: memoryStore({ maxKeys }) }, this.clock, ignore);
-    this.directory = { addresses: new AddressBook(config), callers: this.rules.callers };
+    const { callers, keyPlaces, routes } = this.rules;
+    this.directory = { addresses: new AddressBook(config), callers, keyPlaces, routes };
+    this.limitsOnly = limitsOnly;
     this.tally = new Tally(this.rules.rules, timeline);
     this.tokens = config.jwt && new TokenVerifier(config.jwt, this.clock, ignore);
   }
@@ -84,6 +87,7 @@ export class Playback {
   private judge(visit: Visit<Entry>, rules: readonly Rule[]): void {
     // Only functions in code make a demand a promise, and a file has none.
     const demands = rules.map((rule) => rule.demand(visit) as Demand);
+    if (this.limitsOnly && !demands.every(Array.isArray)) return;
     const verdict = rules.length === 0 ? UNCOUNTED : this.rules.enforce(visit, rules, demands);
     if (!(verdict instanceof Promise)) {
       this.conclude({ visit, rules, demands, verdict, waitedMs: 0 });

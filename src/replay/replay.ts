@@ -1,12 +1,14 @@
-import { type Candidate, headersReadBy, readsTargets } from './candidate.js';
-import { Difference } from './difference.js';
+import type { Candidate } from './candidate.js';
+import type { Census } from './logs/census.js';
 import type { Fields } from './logs/dialects.js';
-import { type Log, readTraffic, type Traffic } from './logs/traffic.js';
+import { type Log, readTraffic } from './logs/traffic.js';
+import { wantedBy } from './needs.js';
 import { notesOnLogs, notesOnPolicy } from './notes.js';
-import { Playback } from './playback.js';
-import type { PolicyResult, Report } from './results.js';
+import type { Pass, PassResult } from './pass.js';
+import { Players } from './players.js';
+import type { Report } from './results.js';
 import { suggest, type Try } from './suggest.js';
-import { isoTime, summarize } from './summarize.js';
+import { isoTime } from './summarize.js';
 import { timelineOver } from './timeline.js';
 
 /** Hears how far the work has come. */
@@ -32,64 +34,41 @@ export interface ReplayOptions {
 /** What a policy would have done to the traffic in some logs. */
 export async function replay(policy: Candidate, logs: readonly Log[], options: ReplayOptions = {}): Promise<Report> {
   const { compare, fields = {}, progress } = options;
-  const policies = [policy, compare ?? []].flat().map(({ config }) => config);
-  const wanted = {
-    headerNames: [...new Set(policies.flatMap(headersReadBy))],
-    targets: policies.some(readsTargets),
-    fields,
-  };
+  const wanted = { ...wantedBy([policy, compare ?? []].flat()), fields };
   const traffic = await readTraffic(logs, { wanted, onBytes: (count) => progress?.read(count) });
+  const players = new Players(traffic.spool, traffic.census.requests);
   try {
-    return await examine(policy, traffic, options);
+    return await examine(policy, traffic.census, players, options);
   } finally {
+    await players.close();
     traffic.close();
   }
 }
 
-async function examine(policy: Candidate, traffic: Traffic, options: ReplayOptions): Promise<Report> {
+async function examine(policy: Candidate, census: Census, players: Players, options: ReplayOptions): Promise<Report> {
   const { compare, share, top = 10, progress } = options;
-  const { census } = traffic;
   const timeline = timelineOver(census.from, census.to);
+  const play = (task: string, pass: Omit<Pass, 'timeline' | 'top'>): Promise<PassResult> =>
+    players.play({ ...pass, timeline, top }, (part) => progress?.replayed(task, part));
+  const attempt: Try = async (task, setup, mayDeny) => (await play(task, { setup, mayDeny })).summary;
 
-  async function play(task: string, playbacks: readonly Playback[], isSettled?: () => boolean): Promise<void> {
-    let played = 0;
-    for (const entries of traffic.sorted()) {
-      for (const playback of playbacks) await playback.play(entries);
-      if (isSettled?.()) return;
-      played += entries.length;
-      progress?.replayed(task, played / (census.requests || 1));
-    }
-    for (const playback of playbacks) await playback.finish();
-  }
-  const attempt: Try = async (task, config, isSettled) => {
-    const playback = new Playback({ ...policy, config }, timeline);
-    await play(task, [playback], () => isSettled?.(playback.tally) === true);
-    return playback.tally;
-  };
-  const resultOf = (candidate: Candidate, { tally }: Playback): PolicyResult => ({
-    policy: candidate.name,
-    ...summarize(tally, top),
-    notes: notesOnPolicy(candidate, census, tally),
-  });
-
-  const first = new Playback(policy, timeline);
-  const second = compare && new Playback(compare, timeline);
-  const difference = second && new Difference(first, second);
-  await play('Replaying', second ? [first, second] : [first]);
-  const { requests, allowed, denied, notes, ...rest } = resultOf(policy, first);
+  const { summary, rival } = await play('Replaying', { setup: policy.setup, rival: compare?.setup });
+  const { requests, allowed, denied, ...rest } = summary;
   return {
     requests,
     allowed,
     denied,
     skipped: census.skipped,
+    policy: policy.name,
     from: requests > 0 ? isoTime(census.from) : null,
     to: requests > 0 ? isoTime(census.to) : null,
     formats: Object.fromEntries([...census.formats].map(([format, counts]) => [format, counts.requests])),
-    notes: [...notes, ...notesOnLogs(census)],
+    notes: [...notesOnPolicy(policy, census, summary), ...notesOnLogs(census)],
     firstSkipped: census.firstSkipped,
     timeline: { start: isoTime(timeline.start), stepMs: timeline.stepMs },
     ...rest,
-    ...(difference && { comparison: { ...resultOf(compare, second), ...difference.summarize(top) } }),
-    ...(share !== undefined && { suggestions: await suggest(policy.config, share, top, attempt) }),
+    ...(compare &&
+      rival && { comparison: { policy: compare.name, notes: notesOnPolicy(compare, census, rival), ...rival } }),
+    ...(share !== undefined && { suggestions: await suggest(policy.setup, share, attempt) }),
   };
 }

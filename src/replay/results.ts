@@ -34,15 +34,20 @@ export interface RuleResult extends Totals {
   readonly mostDenied: readonly DeniedCaller[];
 }
 
-export interface PolicyResult extends Totals {
-  readonly policy: string;
+export interface Summary extends Totals {
   readonly rules: readonly RuleResult[];
+}
+
+export interface PolicyResult extends Summary {
+  readonly policy: string;
   /** Where the logs cannot show what this policy would do. */
   readonly notes: readonly string[];
 }
 
-/** The second policy's result, and how it differs from the first's. */
-export interface Comparison extends PolicyResult {
+export interface Comparison extends PolicyResult, Changes {}
+
+/** How a second policy's result differs from the first's. */
+export interface Changes {
   readonly newlyDenied: number;
   readonly newlyAllowed: number;
   /** Clients that only this policy ever refuses. */
@@ -75,7 +80,7 @@ export interface Suggestions {
   readonly share: number;
   readonly limits: readonly Suggestion[];
   /** Of replaying the whole policy with every suggestion in it. */
-  readonly together: Totals & { readonly rules: readonly RuleResult[] };
+  readonly together: Summary;
 }
 
 export interface Report extends PolicyResult {

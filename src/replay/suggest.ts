@@ -1,21 +1,19 @@
-import type { PolicyConfig } from '../rules/schema/policy.js';
 import { alone, amountAt, type Dial, dialsOf, periodOf, withAmounts } from './dials.js';
-import type { Amount, Suggestion, Suggestions } from './results.js';
-import { summarize } from './summarize.js';
-import type { RuleTally, Tally } from './tally.js';
+import type { Setup } from './pass.js';
+import type { Amount, RuleResult, Suggestion, Suggestions, Summary } from './results.js';
 
-/** Replays the traffic under a policy, and may stop as soon as `isSettled`. */
-export type Try = (label: string, policy: PolicyConfig, isSettled?: (tally: Tally) => boolean) => Promise<Tally>;
+/** Replays the traffic. It may stop once the first rule has refused more than `mayDeny` callers. */
+export type Try = (task: string, setup: Setup, mayDeny?: number) => Promise<Summary>;
 
 /** A leaky bucket with no queue refuses the second of two requests in one moment, at any rate. */
 const MAX_LIMIT = 2 ** 30;
 
 /** For each limit, the lowest whole amount at which it refuses nothing to `share` of its callers. */
-export async function suggest(policy: PolicyConfig, share: number, top: number, attempt: Try): Promise<Suggestions> {
+export async function suggest(setup: Setup, share: number, attempt: Try): Promise<Suggestions> {
   const limits: Suggestion[] = [];
   const amounts = new Map<Dial, Amount>();
-  for (const dial of dialsOf(policy)) {
-    const { callers, suggested } = await turn(policy, dial, share, attempt);
+  for (const dial of dialsOf(setup.config)) {
+    const { callers, suggested } = await turn(setup, dial, share, attempt);
     limits.push({
       rule: dial.rule.name as string,
       tier: dial.tier ?? null,
@@ -27,42 +25,42 @@ export async function suggest(policy: PolicyConfig, share: number, top: number, 
     });
     if (suggested !== null) amounts.set(dial, amountAt(dial, suggested.limit as number));
   }
-  const together = await attempt('Checking the suggestions', withAmounts(policy, amounts));
-  return { share, limits, together: summarize(together, top) };
+  const together = await attempt('Checking the suggestions', { ...setup, config: withAmounts(setup.config, amounts) });
+  return { share, limits, together };
 }
 
 /** Nothing is estimated: the amount found has been replayed and was enough, and the one below it was not. */
 async function turn(
-  policy: PolicyConfig,
+  setup: Setup,
   dial: Dial,
   share: number,
   attempt: Try,
 ): Promise<Pick<Suggestion, 'callers' | 'suggested'>> {
   let mayDeny = Infinity;
-  const replayAt = async (limit: number): Promise<RuleTally> => {
-    const label = `Trying ${limit} for ${dial.rule.name}`;
-    const isTooLow = (tally: Tally): boolean => onlyRule(tally).deniedCallers > mayDeny;
-    return onlyRule(await attempt(label, alone(policy, dial, amountAt(dial, limit)), isTooLow));
+  const replayAt = async (limit: number): Promise<RuleResult> => {
+    const config = alone(setup.config, dial, amountAt(dial, limit));
+    const task = `Trying ${limit} for ${dial.rule.name}`;
+    return (await attempt(task, { ...setup, config, limitsOnly: true }, mayDeny)).rules[0] as RuleResult;
   };
 
   let limit = dial.settings.limit > MAX_LIMIT ? 1 : Math.ceil(dial.settings.limit);
-  let tally = await replayAt(limit);
-  const callers = tally.callers.size;
+  let result = await replayAt(limit);
+  const { callers } = result;
   // The margin undoes binary error: 0.07 × 100 is above 7.
   mayDeny = callers - Math.ceil(share * callers - 1e-9);
   let suggested: Suggestion['suggested'] = null;
   let [tooLow, enough] = [0, Infinity];
   while (callers > 0) {
-    const { deniedCallers, counts } = tally;
+    const { deniedCallers, denied } = result;
     if (deniedCallers > mayDeny) {
       tooLow = limit;
     } else {
       enough = limit;
-      suggested = { ...amountAt(dial, limit), deniedCallers, denied: counts.denied };
+      suggested = { ...amountAt(dial, limit), deniedCallers, denied };
     }
     if (enough - tooLow === 1 || tooLow >= MAX_LIMIT) break;
     limit = between(tooLow, enough);
-    tally = await replayAt(limit);
+    result = await replayAt(limit);
   }
   return { callers, suggested };
 }
@@ -71,8 +69,4 @@ async function turn(
 function between(tooLow: number, enough: number): number {
   if (enough === Infinity) return 4 * tooLow;
   return Math.min(enough - 1, Math.ceil(Math.sqrt((tooLow + 0.5) * enough)));
-}
-
-function onlyRule({ rules }: Tally): RuleTally {
-  return rules.values().next().value as RuleTally;
 }

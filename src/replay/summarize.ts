@@ -1,13 +1,27 @@
-import type { DeniedCaller, RuleResult, Totals } from './results.js';
+import type { DeniedCaller, RuleResult, Summary, Totals } from './results.js';
 import type { Counts, RuleTally, Tally } from './tally.js';
 
 /** Names at most `top` callers per rule. */
-export function summarize({ counts, rules }: Tally, top: number): Totals & { rules: RuleResult[] } {
+export function summarize({ counts, rules }: Tally, top: number): Summary {
   return { ...totalsOf(counts), rules: [...rules.values()].map((rule) => summarizeRule(rule, top)) };
 }
 
 export function isoTime(time: number): string {
   return new Date(time).toISOString();
+}
+
+// Ties are broken by name, so that a report does not depend on which thread was first.
+
+export function byKey(a: { key: string }, b: { key: string }): number {
+  return a.key < b.key ? -1 : 1;
+}
+
+export function byDenied(a: Pick<DeniedCaller, 'key' | 'denied'>, b: typeof a): number {
+  return b.denied - a.denied || byKey(a, b);
+}
+
+export function byWeight(a: RuleResult['reasons'][number], b: typeof a): number {
+  return b.denied - a.denied || (`${a.reason} ${a.limit}` < `${b.reason} ${b.limit}` ? -1 : 1);
 }
 
 function totalsOf({ requests, denied, held, longestWaitMs, requestsOverTime, deniedOverTime }: Counts): Totals {
@@ -23,7 +37,7 @@ function summarizeRule(tally: RuleTally, top: number): RuleResult {
     withoutKey,
     callers: callers.size,
     deniedCallers,
-    reasons: causes.map((cause) => ({ ...cause, limit: cause.limit ?? null })).sort((a, b) => b.denied - a.denied),
+    reasons: causes.map((cause) => ({ ...cause, limit: cause.limit ?? null })).sort(byWeight),
     mostDenied: mostDenied(tally, top),
   };
 }
@@ -31,10 +45,10 @@ function summarizeRule(tally: RuleTally, top: number): RuleResult {
 function mostDenied({ callers }: RuleTally, top: number): DeniedCaller[] {
   const denied = [];
   for (const [key, { requests, denials }] of callers) {
-    if (denials !== undefined) denied.push({ key, requests, denials });
+    if (denials !== undefined) denied.push({ key, requests, denials, denied: denials.count });
   }
   return denied
-    .sort((a, b) => b.denials.count - a.denials.count)
+    .sort(byDenied)
     .slice(0, top)
     .map(({ key, requests, denials }) => ({
       key,

@@ -8,8 +8,8 @@ import type { Verdict } from '../rules/verdict.js';
 import type { Visit } from '../rules/visit.js';
 import type { StoreAnswer } from '../stores/store.js';
 import type { KnownAddress } from './address-book.js';
-import { keysOf, limitsOf } from './candidate.js';
 import type { Entry } from './logs/entry.js';
+import { keysOf, limitsOf } from './needs.js';
 import { sliceAt, type Timeline } from './timeline.js';
 
 /** What became of one request. */
@@ -24,7 +24,7 @@ export interface Outcome {
 
 /** Why a rule refused. */
 export interface Cause {
-  /** Missing if the request lacked its key. */
+  /** Missing if the request was turned away before any limit was asked. */
   readonly limit: string | undefined;
   readonly reason: string;
 }
@@ -44,6 +44,7 @@ export interface CallerTally {
 }
 
 const MISSING_KEY: Cause = { limit: undefined, reason: 'missing-key' };
+const FORBIDDEN: Cause = { limit: undefined, reason: 'forbidden' };
 
 /** The known caller, or else the address. */
 export function clientOf(visit: Visit): string {
@@ -99,7 +100,7 @@ export class Tally {
       const result = rule.config.dryRun
         ? verdict.charges.find(({ item }) => (item as RuleItem).rule === rule)
         : verdict.result;
-      const cause = items === undefined ? MISSING_KEY : result && causeIn(result, rule);
+      const cause = items === undefined ? MISSING_KEY : items === null ? FORBIDDEN : result && causeIn(result, rule);
       (this.rules.get(rule) as RuleTally).count(visit, items, cause, slice, denied ? 0 : waitedMs);
     }
     this.counts.add(slice, denied, waitedMs);
@@ -128,17 +129,17 @@ export class RuleTally {
     this.keysThatMayLack = keysOf(config)
       .filter((key) => key.some((part) => part !== 'ip' && part !== 'global'))
       .map((key) => new KeyReader(key, matcher));
-    this.mayHold = !config.dryRun && (maxWait > 0 || limitsOf(config).some(({ queue }) => Number(queue) > 0));
+    this.mayHold = !config.dryRun && (maxWait > 0 || limitsOf(config).some(({ limit }) => Number(limit.queue) > 0));
   }
 
-  /** `items` is missing if the request lacked a key that the rule insists on, and empty if it was let by. */
   count(visit: Visit<Entry>, items: Demand, cause: Cause | undefined, slice: number, waitedMs: number): void {
     for (const key of this.keysThatMayLack) {
       if (key.read(visit) !== undefined) continue;
       this.withoutKey++;
       break;
     }
-    if (items?.length === 0) return;
+    // Exempt, or let by for want of a key.
+    if (items?.length === 0 && this.rule.config.allow === undefined) return;
     this.counts.add(slice, cause !== undefined, this.mayHold ? waitedMs : 0);
     // Under a limit that everyone shares, it is still somebody who is refused.
     const key = items?.find(isPersonal)?.key ?? clientOf(visit);

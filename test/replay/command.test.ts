@@ -1,11 +1,12 @@
 // The built command, run as a user runs it.
 import { execFile } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, expect, test } from 'vitest';
-import { httpServer } from '../support/http.js';
+import { listenOnLoopback } from '../support/http.js';
 import { at, times } from './support.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'headgate-'));
@@ -28,7 +29,7 @@ function replay(args, input = '') {
 }
 
 test('joins large plain, gzipped and piped logs, whatever their order', async () => {
-  const log = Array.from({ length: 50_000 }, (_, second) => at(second * 1000));
+  const log = Array.from({ length: 50_000 }, (_, second) => at(second * 1000, { ip: `192.0.2.${second % 200}` }));
   write('plain.log', [...log, 'noise'].join('\n'));
   write('old.log.gz', gzipSync(log.toReversed().join('\n')));
   const { code, stdout } = await replay(['policy.yaml', 'plain.log', '-', 'old.log.gz', '--json'], log.join('\n'));
@@ -44,8 +45,7 @@ test('joins large plain, gzipped and piped logs, whatever their order', async ()
 
 test('compares, suggests and plots, and calls neither the store nor the upstream', async () => {
   let connections = 0;
-  const { url, server } = await httpServer((_request, response) => response.end());
-  server.on('connection', () => connections++);
+  const url = await listenOnLoopback(createServer(() => connections++));
   write('live.yaml', `${RULES}\nstore: ${url.replace('http', 'redis')}\ngateway: { routes: [{ upstream: "${url}" }] }`);
   const options = ['--compare', 'policy.yaml', '--suggest', '100%', '--html', 'report.html'];
   const { code, stdout, stderr } = await replay(['live.yaml', ...options], times(3, at(0)).join('\n'));

@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { SignJWT } from 'jose';
 import { describe, expect, test } from 'vitest';
 import { htmlReport } from '../../src/replay/report/html.js';
@@ -111,6 +112,56 @@ test('an IPv6 network is one caller, and so is each who meets a global limit', a
   expect((await run({ ...ONE, key: 'global' }, lines)).rules[0]).toMatchObject({ denied: 3, deniedCallers: 2 });
 });
 
+test('a rule that only allows refuses the rest, and a key may be in the query', async () => {
+  const rules = [
+    { name: 'door', allow: '192.0.2.1' },
+    { name: 'known', match: { caller: '*' }, ...ONE },
+  ];
+  const policy = { apiKeyFrom: 'query:k', callers: { acme: { apiKeys: 'hunter2' } }, rules };
+  const report = await run(policy, [at(0, OTHER), at(0), ...times(2, at(0, { path: '/?k=hunter2' }))], { share: 1 });
+  expect(report).toMatchObject({
+    denied: 2,
+    rules: [
+      { requests: 4, reasons: [{ reason: 'forbidden', denied: 1 }] },
+      { requests: 2, denied: 1 },
+    ],
+    suggestions: { limits: [{ rule: 'known', suggested: { limit: 2 } }], together: { denied: 1 } },
+  });
+});
+
+test('replaying addresses apart gives the report that replaying them together does', async () => {
+  const peers = [
+    '192.0.2.1',
+    '::ffff:192.0.2.1',
+    '2001:db8::1',
+    '2001:DB8:0:0::2',
+    '2001:db8:1::1',
+    '192.0.2.7',
+    '10.0.0.1',
+  ];
+  const request = fc.record({
+    ip: fc.constantFrom(...peers),
+    status: fc.constantFrom(200, 401),
+    duration_ms: fc.nat(3000),
+  });
+  const rules = [
+    { name: 'a', limit: 2, per: '5s', maxWait: '1s' },
+    { name: 'b', limit: 3, per: '1m', chargeOn: 401, ban: '5s' },
+  ];
+  const rival = { ipv6Prefix: 32, rules: [{ name: 'c', algorithm: 'concurrent', limit: 1 }] };
+  await fc.assert(
+    fc.asyncProperty(fc.array(fc.tuple(fc.nat(200), request), { minLength: 50 }), async (list) => {
+      const lines = list.map(([tenth, fields]) => at(100 * tenth, fields));
+      // Addresses share a cap on keys, so a policy that sets one is replayed as a whole.
+      const [apart, together] = [undefined, { maxKeys: 1000 }].map((store) =>
+        run({ store, rules }, lines, { top: 3, share: 0.5, compare: policyOf(rival) }),
+      );
+      expect(await apart).toEqual(await together);
+    }),
+    { numRuns: 15 },
+  );
+});
+
 describe('tokens', () => {
   const secret = 'a secret of thirty-two characters';
   const rules = [{ name: 'a', key: 'jwt:sub', ...ONE }];
@@ -127,7 +178,7 @@ describe('tokens', () => {
 
   test('lead to no call for the key set', async () => {
     let calls = 0;
-    const { url } = await httpServer((_request, response) => response.end(`${++calls}`));
+    const url = await httpServer((_request, response) => response.end(`${++calls}`));
     const report = await run({ jwt: { jwksUrl: url }, rules }, await bearing(0, 1));
     expect(report.notes.join()).toContain('does not fetch jwt.jwksUrl');
     expect(calls).toBe(0);
@@ -137,7 +188,7 @@ describe('tokens', () => {
 test.each([
   [
     { ...ONE, key: 'header:X-Tenant' },
-    'the logs lack its key (header:x-tenant), so 2 requests were counted by address',
+    'the logs lack its key (header:X-Tenant), so 2 requests were counted by address',
     1,
   ],
   [{ ...ONE, key: 'header:X-Tenant', onMissingKey: 'deny' }, '2 requests were refused with 401', 2],

@@ -1,5 +1,5 @@
-import { parentPort, workerData } from 'node:worker_threads';
+import { workerData } from 'node:worker_threads';
+import { answerWith } from '../thread.js';
 import { pieceParser } from './piece-parser.js';
 
-const parse = pieceParser(workerData);
-parentPort?.on('message', (piece: Uint8Array) => parentPort?.postMessage(parse(piece)));
+answerWith(pieceParser(workerData));

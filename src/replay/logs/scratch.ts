@@ -3,12 +3,18 @@ import { closeSync, openSync, readSync, unlinkSync, writeFileSync } from 'node:f
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
-/** Gives back the bytes that were kept. */
-export type Kept = () => Uint8Array;
+/** Bytes, or their place in the file. */
+export type Kept = Uint8Array | { readonly position: number; readonly length: number };
+
+/** All that any thread needs in order to read them back. */
+export interface ScratchAccess {
+  readonly file: number | undefined;
+  readonly key: Uint8Array;
+}
 
 /**
  * Keeps bytes for later: the first in memory, and the rest in a temporary file. Logs hold credentials, so the file is
- * encrypted with a key that only this object has. It loses its name at once, so that it ends with the process.
+ * encrypted with a key that never leaves the process. It loses its name at once, so that it ends with the process too.
  */
 export class Scratch {
   private readonly key = randomBytes(16);
@@ -20,44 +26,44 @@ export class Scratch {
     this.memoryLeft = memoryBytes;
   }
 
+  /** To what has been kept so far. */
+  get access(): ScratchAccess {
+    return { file: this.file, key: this.key };
+  }
+
   keep(bytes: Uint8Array): Kept {
     this.memoryLeft -= bytes.length;
-    return this.memoryLeft >= 0 ? () => bytes : this.reader(this.append(bytes), bytes.length);
+    if (this.memoryLeft >= 0) return bytes;
+    const position = this.size;
+    try {
+      this.file ??= openNameless();
+      writeFileSync(this.file, crypt(bytes, this.key, position));
+    } catch (error) {
+      const fix = 'set TMPDIR to a folder with room';
+      throw new Error(`Cannot sort the requests in ${tmpdir()} (${(error as Error).message}): ${fix}`);
+    }
+    this.size += bytes.length;
+    return { position, length: bytes.length };
   }
 
   close(): void {
     if (this.file !== undefined) closeSync(this.file);
     this.file = undefined;
   }
+}
 
-  private append(bytes: Uint8Array): number {
-    const position = this.size;
-    try {
-      this.file ??= openNameless();
-      writeFileSync(this.file, this.crypt(bytes, position));
-    } catch (error) {
-      const fix = 'set TMPDIR to a folder with room';
-      throw new Error(`Cannot sort the requests in ${tmpdir()} (${(error as Error).message}): ${fix}`);
-    }
-    this.size += bytes.length;
-    return position;
-  }
+export function readBack(kept: Kept, { file, key }: ScratchAccess): Uint8Array {
+  if (!('position' in kept)) return kept;
+  const bytes = Buffer.allocUnsafe(kept.length);
+  readSync(file as number, bytes, 0, kept.length, kept.position);
+  return crypt(bytes, key, kept.position);
+}
 
-  /** Apart from `keep`, so that the function does not hold on to the bytes. */
-  private reader(position: number, length: number): Kept {
-    return () => {
-      const bytes = Buffer.allocUnsafe(length);
-      readSync(this.file as number, bytes, 0, length, position);
-      return this.crypt(bytes, position);
-    };
-  }
-
-  /** Counter mode is its own inverse. Each position starts a range of counters of its own. */
-  private crypt(bytes: Uint8Array, position: number): Buffer {
-    const counter = Buffer.alloc(16);
-    counter.writeBigUInt64BE(BigInt(position));
-    return createCipheriv('aes-128-ctr', this.key, counter).update(bytes);
-  }
+/** Counter mode is its own inverse. Each position starts a range of counters of its own. */
+function crypt(bytes: Uint8Array, key: Uint8Array, position: number): Buffer {
+  const counter = Buffer.alloc(16);
+  counter.writeBigUInt64BE(BigInt(position));
+  return createCipheriv('aes-128-ctr', key, counter).update(bytes);
 }
 
 function openNameless(): number {

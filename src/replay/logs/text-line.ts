@@ -51,7 +51,7 @@ const ESCAPE = /\\(?:x([\da-f]{2})|(["\\]))/gi;
 
 /** Reads a line in the common or combined format, in a known layout, or else by its first time and first address. */
 export function parseTextLine(line: string, headerNames: readonly string[]): ParsedEntry | Lack {
-  const common = COMMON.exec(line);
+  const common = line.includes('[') ? COMMON.exec(line) : null;
   const time = common === null ? NaN : parseTime(common[3]);
   if (common === null || Number.isNaN(time)) return parseLayout(line, headerNames) ?? parseLoosely(line);
   const written = common[3] as string;

@@ -5,6 +5,7 @@ import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { merge } from './merge.js';
 import { readTraffic } from './traffic.js';
 
 const line = (second, path = '/') => JSON.stringify({ ts: second, ip: '192.0.2.1', path });
@@ -17,9 +18,10 @@ function logOf(content, name = 'a', chunkBytes = 7) {
 }
 
 async function read(logs, sizes = {}) {
-  const wanted = { headerNames: [], targets: true, fields: {} };
+  const wanted = { headerNames: [], targets: true, fields: {}, sharding: { count: 1, ipv6Prefix: 56 } };
   const traffic = await readTraffic(logs, { wanted, onBytes() {}, pieceBytes: 256, ...sizes });
-  const [paths, again] = [1, 2].map(() => [...traffic.sorted()].flat().map(({ target }) => target));
+  const { shards, scratch } = traffic.spool;
+  const [paths, again] = [1, 2].map(() => [...merge(shards[0], scratch)].flat().map(({ target }) => target));
   traffic.close();
   expect(again).toEqual(paths);
   return { ...traffic.census, paths };

@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
 import { Census } from './census.js';
-import type { Entry } from './entry.js';
+import type { Run, Spool } from './merge.js';
 import { Parsers } from './parsers.js';
 import type { ParsedPiece, Wanted } from './piece-parser.js';
 import { readPieces } from './pieces.js';
-import { Sorter } from './sorter.js';
+import { Scratch } from './scratch.js';
 
 export interface Log {
   readonly name: string;
@@ -16,58 +16,70 @@ export interface ReadOptions {
   readonly wanted: Wanted;
   /** Hears of each piece of a log that has been read. */
   readonly onBytes: (count: number) => void;
-  /** How much text is parsed and sorted at once. Default 4 MiB. */
+  /** How much text is parsed and sorted at once. Default 2 MiB. */
   readonly pieceBytes?: number;
-  /** How much of the sorted requests stays off the disk. Default 16 MiB. */
+  /** How much of the sorted requests stays off the disk. Default 4 MiB. */
   readonly memoryBytes?: number;
+}
+
+interface LogRead {
+  readonly name: string;
+  lines: number;
+  /** The time of its first request. */
+  from: number;
+  /** Each has a run for each shard. */
+  readonly pieces: (readonly Run[])[];
 }
 
 /** The requests of some logs. */
 export interface Traffic {
   readonly census: Census;
-  /** In order of arrival, some at a time. It can be asked for again. */
-  sorted(): Iterable<readonly Entry[]>;
+  readonly spool: Spool;
   close(): void;
 }
 
 /** Reads every log once. The order of the logs, and of their lines, does not count. */
 export async function readTraffic(logs: readonly Log[], options: ReadOptions): Promise<Traffic> {
-  const { wanted, onBytes, pieceBytes = 2 ** 22, memoryBytes = 2 ** 24 } = options;
+  const { wanted, onBytes, pieceBytes = 2 ** 21, memoryBytes = 2 ** 22 } = options;
   const census = new Census(wanted.headerNames);
-  const sorter = new Sorter(memoryBytes);
+  const scratch = new Scratch(memoryBytes);
   const parsers = new Parsers(wanted);
-  const underWay: { readonly log: Log; readonly result: Promise<ParsedPiece> }[] = [];
-  let file: { log: Log; lines: number } | undefined;
+  const files: LogRead[] = [];
+  const underWay: { readonly file: LogRead; readonly result: Promise<ParsedPiece> }[] = [];
 
   async function collect(leave: number): Promise<void> {
-    for (const { log, result } of underWay.splice(0, underWay.length - leave)) {
+    for (const { file, result } of underWay.splice(0, underWay.length - leave)) {
       const piece = await result;
-      if (file?.log !== log) {
-        sorter.startFile();
-        file = { log, lines: 0 };
-      }
-      census.absorb(piece.census, log.name, file.lines);
-      sorter.add(piece.blocks, piece.census.from);
+      census.absorb(piece.census, file.name, file.lines);
       file.lines += piece.census.lines;
+      file.from = Math.min(file.from, piece.census.from);
+      file.pieces.push(piece.runs.map((run) => ({ ...run, blocks: run.blocks.map((block) => scratch.keep(block)) })));
     }
   }
 
   try {
     // By name, so that files that start in the same moment take the same turns however they were given.
     for (const log of logs.toSorted((a, b) => (a.name < b.name ? -1 : 1))) {
+      const file = { name: log.name, lines: 0, from: Number.MAX_VALUE, pieces: [] };
+      files.push(file);
       for await (const piece of piecesOf(log, pieceBytes, onBytes)) {
-        underWay.push({ log, result: parsers.parse(piece) });
+        underWay.push({ file, result: parsers.parse(piece) });
         await collect(parsers.capacity);
       }
     }
     await collect(0);
   } catch (error) {
-    sorter.close();
+    scratch.close();
     throw error;
   } finally {
     parsers.close();
   }
-  return { census, sorted: () => sorter.sorted(), close: () => sorter.close() };
+  // Of requests with the same time, those of the file that starts first come first.
+  const pieces = files.sort((a, b) => a.from - b.from).flatMap((file) => file.pieces);
+  const shards = Array.from({ length: wanted.sharding.count }, (_, shard) =>
+    pieces.map((runs) => runs[shard] as Run).filter(({ count }) => count > 0),
+  );
+  return { census, spool: { scratch: scratch.access, shards }, close: () => scratch.close() };
 }
 
 async function* piecesOf(log: Log, size: number, onBytes: (count: number) => void): AsyncGenerator<Buffer> {

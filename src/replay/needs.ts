@@ -1,0 +1,84 @@
+// What a policy reads of a request, and so what a log must hold for it.
+import { DEFAULT_IPV6_PREFIX } from '../rules/address.js';
+import { DEFAULT_KEY_PLACES } from '../rules/api-keys.js';
+import { readKeyPart } from '../rules/keys.js';
+import type { LimitConfig } from '../rules/schema/limit.js';
+import type { Match } from '../rules/schema/match.js';
+import type { PolicyConfig } from '../rules/schema/policy.js';
+import { hasNoLimit, type LimitPlace, limitsIn, type RuleConfig } from '../rules/schema/rule.js';
+import type { Candidate } from './candidate.js';
+import type { Wanted } from './logs/piece-parser.js';
+
+/** Few enough callers in each for their state to stay in the processor's cache, and enough shards to share out. */
+const SHARDS = 16;
+
+/** Stands for the target in a list of headers. */
+export const TARGET = ':target';
+
+export function wantedBy(candidates: readonly Candidate[]): Omit<Wanted, 'fields'> {
+  const policies = candidates.map(({ setup }) => setup.config);
+  const places = new Set(policies.flatMap(placesReadBy));
+  return {
+    targets: places.delete(TARGET),
+    headerNames: [...places],
+    sharding: {
+      count: candidates.every(keepsAddressesApart) ? SHARDS : 1,
+      ipv6Prefix: Math.min(...policies.map(({ ipv6Prefix = DEFAULT_IPV6_PREFIX }) => ipv6Prefix)),
+    },
+  };
+}
+
+/** Whether nothing that comes from one logged address can bear on a request from another. */
+function keepsAddressesApart({ file, setup: { config } }: Candidate): boolean {
+  return (
+    config.rules.flatMap(keysOf).every((key) => key.includes('ip')) &&
+    proxyHeaderOf(config) === undefined &&
+    !hasCallers(config) &&
+    file.store?.maxKeys === undefined
+  );
+}
+
+function placesReadBy(policy: PolicyConfig): string[] {
+  const { rules, jwt } = policy;
+  const parts = [...rules.flatMap(keysOf).flat(), ...(hasCallers(policy) ? ['caller'] : [])];
+  return [
+    ...rules.flatMap(({ match }) => (match === undefined ? [] : [TARGET, ...headersMatchedBy(match, policy)])),
+    ...parts.flatMap((part) => placesOf(part, policy)),
+    ...(jwt === undefined ? [] : ['authorization']),
+    ...[proxyHeaderOf(policy) ?? []].flat(),
+  ];
+}
+
+/** The headers in which a part of a key may be, or `TARGET`. */
+export function placesOf(part: string, policy: PolicyConfig): string[] {
+  if (/^bearer$/i.test(part)) return ['authorization'];
+  const { source, name } = readKeyPart('key', part);
+  if (source === 'caller') return (policy.apiKeyFrom ?? DEFAULT_KEY_PLACES).flatMap((place) => placesOf(place, policy));
+  if (source === 'query' || source === 'param') return [TARGET];
+  return source === 'header' ? [name] : source === 'jwt' ? ['authorization'] : [];
+}
+
+export function headersMatchedBy({ host, header = {}, route, except = [] }: Match, policy: PolicyConfig): string[] {
+  const others = [...except, ...(route === undefined ? [] : (policy.routes ?? []))];
+  return [...(host ? ['host'] : []), ...Object.keys(header), ...others.flatMap((one) => headersMatchedBy(one, policy))];
+}
+
+/** The header in which trusted proxies give the client's address, if any are trusted. */
+export function proxyHeaderOf({ trustedProxies = [] }: PolicyConfig): string | undefined {
+  if (!Array.isArray(trustedProxies)) return trustedProxies.header ?? 'x-forwarded-for';
+  return trustedProxies.length > 0 ? 'x-forwarded-for' : undefined;
+}
+
+export function hasCallers({ callers = {} }: PolicyConfig): boolean {
+  return Object.keys(callers).length > 0;
+}
+
+export function limitsOf(rule: RuleConfig): (LimitPlace & { readonly limit: LimitConfig })[] {
+  return hasNoLimit(rule) ? [] : limitsIn(rule);
+}
+
+/** Each different key that a rule's limits count by, as its parts. */
+export function keysOf(rule: RuleConfig): string[][] {
+  const keys = limitsOf(rule).map(({ key }) => (key.length === 0 ? ['ip'] : key));
+  return [...new Map(keys.map((key) => [key.join(), key])).values()];
+}
