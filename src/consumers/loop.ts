@@ -1,3 +1,4 @@
+import { Ring } from '../backpressure/channel/ring.js';
 import { LoopWatch } from '../backpressure/gate/loop-watch.js';
 import type { Cancel } from '../base/clock.js';
 import { readDuration } from '../base/duration.js';
@@ -26,9 +27,10 @@ export class Loop<Message> implements Consumer<Message>, Intake<Message>, Forema
   private readonly settings: Settings<Message>;
   private readonly worker: Worker<Message>;
   private readonly watch: LoopWatch;
-  private readonly held = new Set<Delivery<Message>>();
-  private readonly ready = new List<Delivery<Message>>();
-  private readonly counts = { handedBack: 0, errors: 0 };
+  private readonly held = new List<Delivery<Message>>();
+  /** Those that wait for a slot, and any that have ended since they joined. */
+  private readonly ready = new Ring<Delivery<Message>>();
+  private readonly counts = { held: 0, handedBack: 0, errors: 0 };
   private readonly unfollow: Cancel;
   /** Tries that are under way, and those of them that still wait for the limiter or the gate. */
   private busy = 0;
@@ -62,8 +64,8 @@ export class Loop<Message> implements Consumer<Message>, Intake<Message>, Forema
   }
 
   stats(): ConsumerStats {
-    const { state, concurrency, held, source } = this;
-    return { state, concurrency, held: held.size + source.buffered, ...this.worker.counts, ...this.counts };
+    const { state, concurrency, counts, source } = this;
+    return { state, concurrency, ...this.worker.counts, ...counts, held: counts.held + source.buffered };
   }
 
   async stop(options: StopOptions = {}): Promise<void> {
@@ -79,11 +81,12 @@ export class Loop<Message> implements Consumer<Message>, Intake<Message>, Forema
     const { concurrency, inFlight } = this.settings.gate.stats();
     // Where others fill a shared gate, one message is enough to keep a place in its queue.
     const atGate = Math.max(Math.floor(concurrency - inFlight), 1) - this.entering;
-    return Math.max(0, spare + Math.min(this.concurrency - this.held.size, atGate));
+    return Math.max(0, spare + Math.min(this.concurrency - this.counts.held, atGate));
   }
 
   offer(delivery: Delivery<Message>): void {
-    this.held.add(delivery);
+    this.held.push(delivery);
+    this.counts.held++;
     this.enqueue(delivery);
   }
 
@@ -149,12 +152,12 @@ export class Loop<Message> implements Consumer<Message>, Intake<Message>, Forema
   }
 
   private pump(): void {
-    while (this.ready.first !== undefined && this.busy < this.concurrency && this.state === 'running') {
+    while (this.ready.size > 0 && this.busy < this.concurrency && this.state === 'running') {
       const now = this.settings.clock.now();
       if (this.watch.isLate(now)) return;
+      const delivery = this.ready.shift();
+      if (delivery.state === 'ended') continue;
       this.watch.started(now);
-      const delivery = this.ready.first;
-      this.ready.remove(delivery);
       delivery.state = 'entering';
       this.busy++;
       this.entering++;
@@ -168,8 +171,9 @@ export class Loop<Message> implements Consumer<Message>, Intake<Message>, Forema
   }
 
   private end(delivery: Delivery<Message>, ending: Ending): void {
-    if (!this.held.delete(delivery)) return;
-    if (delivery.state === 'ready') this.ready.remove(delivery);
+    if (delivery.state === 'ended') return;
+    this.held.remove(delivery);
+    this.counts.held--;
     delivery.cancelRest?.();
     delivery.state = 'ended';
     if (ending !== 'done') this.counts.handedBack++;
@@ -201,8 +205,7 @@ export class Loop<Message> implements Consumer<Message>, Intake<Message>, Forema
   }
 
   private handBack(chosen: (delivery: Delivery<Message>) => boolean): void {
-    for (const delivery of this.held) {
-      if (!chosen(delivery)) continue;
+    for (const delivery of [...this.held].filter(chosen)) {
       delivery.abort();
       this.end(delivery, 'returned');
     }

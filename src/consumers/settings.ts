@@ -1,8 +1,8 @@
 import { PRIORITIES, PromiseGate, readSettings as readGate } from '../backpressure/gate/index.js';
 import { type Clock, readClock, systemClock } from '../base/clock.js';
+import { readSpan } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
 import { checkFields, readChoice, readCount } from '../base/options.js';
-import { readSpan } from '../client/settings.js';
 import type { ConsumerOptions, RetryOptions } from './api.js';
 
 const FIELDS = ['handler', 'gate', 'caller', 'priority', 'limiter', 'key', 'cost', 'retry', 'clock', 'random'];

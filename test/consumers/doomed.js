@@ -13,7 +13,7 @@ consume({
   ...(await sources[broker]()),
   gate: { concurrency },
   async handler(message) {
-    const id = Number(message.value ?? message.content ?? message.Body);
+    const id = Number(message.message?.value ?? message.content ?? message.Body);
     console.log(`${id < hangFrom ? 'finished' : 'hanging'} ${id}`);
     if (id >= hangFrom) await new Promise(() => {});
   },

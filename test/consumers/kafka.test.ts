@@ -94,7 +94,7 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     const record = recorder((id) => id === 1 && Promise.reject(new RangeError('no such order')));
     const consumer = await run('poison', { handler: record.handler, deadLetter: { producer } });
     let dead;
-    const reader = await run('poison.dead', { handler: (message) => (dead = message) });
+    const reader = await run('poison.dead', { handler: ({ message }) => (dead = message) });
     await until(() => dead && record.finished.length === 1);
     await Promise.all([consumer.stop(), reader.stop()]);
     expect([record.started, `${dead.key} ${dead.value}`]).toEqual([[1, 1, 1, 2], 'k 1']);

@@ -17,7 +17,10 @@ export interface TopicPartition {
   partition: number;
 }
 
-export interface KafkaMessage extends KafkaRecord, TopicPartition {}
+/** As the client gives it to `eachMessage`. */
+export interface KafkaMessage extends TopicPartition {
+  message: KafkaRecord;
+}
 
 export interface KafkaBatch {
   batch: TopicPartition & { messages: KafkaRecord[]; lastOffset(): string };

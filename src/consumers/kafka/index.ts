@@ -16,7 +16,7 @@ export type * from './api.js';
  *
  * @example
  * await client.subscribe({ topics: ['orders'] });
- * const consumer = consume({ client, deadLetter: { producer }, handler: async (message) => save(message.value) });
+ * const consumer = consume({ client, deadLetter: { producer }, handler: async ({ message }) => save(message.value) });
  * await consumer.stop();
  */
 export function consume(options: KafkaConsumerOptions): Consumer<KafkaMessage> {

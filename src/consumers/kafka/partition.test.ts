@@ -76,7 +76,7 @@ it('handles every offset in order, one at a time, and commits none that is unfin
     const onCommit = (offset) => check('committed', offset);
     const { client, model, sleep } = modelClient({ clock, offsets, fetchSize, onCommit });
     let running = 0;
-    async function handler({ offset }) {
+    async function handler({ message: { offset } }) {
       if (running++ > 0) faults.push(`overlap at ${offset}`);
       check('started', Number(offset));
       await sleep(messages[offsets.indexOf(Number(offset))][1]);

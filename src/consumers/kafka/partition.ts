@@ -73,7 +73,7 @@ export class Partition implements Holder<KafkaMessage> {
   }
 
   settle(delivery: Delivery<KafkaMessage>, ending: Ending): void {
-    const { offset } = delivery.message;
+    const { offset } = delivery.message.message;
     this.current = undefined;
     if (ending === 'done' && !delivery.aborted) {
       this.finished = offset;
@@ -117,7 +117,7 @@ export class Partition implements Holder<KafkaMessage> {
 
   /** The offset of the first message that is not known to be finished. */
   private get unfinished(): bigint {
-    const record = this.current?.aborted === false ? this.current.message : this.records[this.cursor];
+    const record = this.current?.aborted === false ? this.current.message.message : this.records[this.cursor];
     return record === undefined ? this.taken + 1n : BigInt(record.offset);
   }
 
@@ -166,10 +166,8 @@ export class Partition implements Holder<KafkaMessage> {
 
   private offerNext(): void {
     if (this.current !== undefined || this.buffered === 0) return;
-    const message = this.records[this.cursor++] as KafkaMessage;
-    message.topic = this.place.topic;
-    message.partition = this.place.partition;
-    this.current = new Delivery(message, this);
+    const { topic, partition } = this.place;
+    this.current = new Delivery({ topic, partition, message: this.records[this.cursor++] as KafkaRecord }, this);
     this.shared.intake.offer(this.current);
   }
 

@@ -134,7 +134,7 @@ function readDeadLetter(option: KafkaConsumerOptions['deadLetter']): Source<Kafk
   checkFields('deadLetter', option, ['producer', 'topic']);
   const producer = readClient('deadLetter.producer', option.producer, 'send', 'use kafka.producer(), connected');
   const target = option.topic === undefined ? undefined : readName('deadLetter.topic', option.topic);
-  return ({ topic, partition, offset, key, value, headers }, error) => {
+  return ({ topic, partition, message: { offset, key, value, headers } }, error) => {
     if (target === topic) throw invalid('deadLetter.topic', target, 'use a topic that this consumer does not read');
     const origin = {
       'x-headgate-error': describeError(error),

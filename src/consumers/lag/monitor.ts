@@ -1,7 +1,7 @@
 import { type Cancel, type Clock, readClock, systemClock } from '../../base/clock.js';
+import { readSpan } from '../../base/duration.js';
 import { invalid, RejectedError } from '../../base/errors.js';
 import { checkFields, readCount, readPositive } from '../../base/options.js';
-import { readSpan } from '../../client/settings.js';
 import { Reporter } from '../reporter.js';
 import { readClient } from '../settings.js';
 import { within } from '../time.js';
