@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
-import { stringify } from 'yaml';
 import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { stringify } from 'yaml';
 import { startServing, tempFolder, writePolicy } from '../support/command.js';
 import { call, eventually } from '../support/http.js';
 import { REDIS, startRedis } from '../support/redis.js';
@@ -119,7 +119,10 @@ test.skipIf(!REDIS)(
 
 test('serves 100,000 callers whose keys are given as hashes, and reloads them', async () => {
   const sha256 = (key) => createHash('sha256').update(key).digest('hex');
-  const callers = Array.from({ length: 100_000 }, (_, n) => `  c${n}: { apiKeyHashes: ${sha256(`key${n}`)}, tier: pro }\n`).join('');
+  const callers = Array.from(
+    { length: 100_000 },
+    (_, n) => `  c${n}: { apiKeyHashes: ${sha256(`key${n}`)}, tier: pro }\n`,
+  ).join('');
   const policy = await site();
   const textFor = (limit) => {
     const tiers = { free: { rate: { limit: 1, per: '1h' } }, pro: { rate: { limit, per: '1h' } } };
