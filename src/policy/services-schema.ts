@@ -3,8 +3,9 @@ import type { z } from 'zod';
 import { invalid, OptionError } from '../base/errors.js';
 import { isRecord } from '../base/options.js';
 import { suggest } from '../base/suggest.js';
-import { type Complain, discreetFix, mapping, oneOrMany, type Path, secret, text } from '../rules/schema/fields.js';
+import { type Complain, mapping, oneOrMany, type Path, text } from '../rules/schema/fields.js';
 import { limitsIn, recordsIn, textsIn } from '../rules/schema/rule.js';
+import { guardedListener } from './admin-schema.js';
 import { listenAddress } from './listen-schema.js';
 
 type Fields = Record<string, unknown>;
@@ -14,16 +15,7 @@ export const forwardAuth = mapping({
   rules: oneOrMany(text).optional().describe('The names of the rules that it applies. Default: all.'),
 });
 
-export const api = mapping(
-  {
-    listen: listenAddress.default('127.0.0.1:8084'),
-    token: secret
-      .regex(/^[!-~]+$/, ' has a character that no request would match: use printable ASCII with no spaces')
-      .optional()
-      .describe('A bearer token that every call must carry. Default: none.'),
-  },
-  discreetFix,
-);
+export const api = guardedListener('127.0.0.1:8084');
 
 export type ForwardAuthConfig = z.output<typeof forwardAuth>;
 export type ApiConfig = z.output<typeof api>;

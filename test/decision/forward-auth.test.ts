@@ -148,6 +148,14 @@ describe.each(Object.keys(PROXIES))('behind %s', (name) => {
     expect([status, JSON.parse(text).error, headers['retry-after']]).toEqual([503, 'store_unavailable', '1']);
   });
 
+  test.skipIf(!findProgram(name))("a balancer is believed about its client's address, and nothing else", async () => {
+    const rules = [hourly('login', 1, { match: { path: '/login', method: 'GET', host: 'shop.test' } })];
+    const { send, heard } = await start({ trustedProxies: 'loopback', rules }, PROXIES[name].behindBalancer);
+    const lies = { 'X-Forwarded-Uri': '/other', 'X-Forwarded-Method': 'PUT', 'X-Forwarded-Host': 'other.test' };
+    await send('/login', { headers: { Host: 'shop.test', 'X-Forwarded-For': '192.0.2.9, 203.0.113.7', ...lies } });
+    expect(heard.ruling).toMatchObject([{ rule: 'login', key: 'ip:203.0.113.7' }]);
+  });
+
   if (name !== 'nginx') return;
 
   test.skipIf(!findProgram(name))('an internal redirect is charged once, and its own 403 stays one', async () => {

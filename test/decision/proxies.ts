@@ -17,12 +17,13 @@ const NGINX_MAIN = `
     include site;
   }`;
 
-/** None of them looks for updates or certificates, or opens an admin port. */
+/** None of them looks for updates or certificates, or opens an admin port. `behindBalancer` is the docs' change. */
 export const PROXIES = {
   nginx: {
     example: 'nginx.conf',
     files: (site) => ({ main: NGINX_MAIN, site }),
     args: (folder) => ['-p', folder, '-c', 'main', '-e', 'stderr'],
+    behindBalancer: (text) => text.replace('$remote_addr', '$proxy_add_x_forwarded_for'),
   },
   traefik: {
     example: 'traefik.yaml',
@@ -32,12 +33,16 @@ export const PROXIES = {
       '--global.sendAnonymousUsage=false',
       `--entryPoints.web.address=127.0.0.1:${port}`,
       `--providers.file.filename=${join(folder, 'site.yaml')}`,
+      '--entryPoints.web.forwardedHeaders.trustedIPs=127.0.0.1',
     ],
+    behindBalancer: (text) => text.replace('trustForwardHeader: false', 'trustForwardHeader: true'),
   },
   caddy: {
     example: 'Caddyfile',
     files: (site) => ({ Caddyfile: `{\n\tadmin off\n\tauto_https off\n}\n${site}` }),
     args: (folder) => ['run', '--config', join(folder, 'Caddyfile')],
+    behindBalancer: (text) =>
+      text.replace('method GET', '$&\ntrusted_proxies 127.0.0.1\nheader_up X-Forwarded-Host {hostport}'),
   },
 };
 
