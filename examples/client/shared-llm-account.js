@@ -7,8 +7,9 @@ export function shareAccount(openai, { requests = 100, tokens = 60_000, store, c
   const limiter = createLimiter({
     namespace: 'llm',
     limits: {
-      requests: { algorithm: 'sliding-log', limit: requests, per: '1m' },
-      tokens: { algorithm: 'sliding-log', limit: tokens, per: '1m' },
+      // The provider's minute starts when a call arrives, a moment after ours.
+      requests: { algorithm: 'sliding-log', limit: requests, per: '61s' },
+      tokens: { algorithm: 'sliding-log', limit: tokens, per: '61s' },
     },
     store,
     clock,

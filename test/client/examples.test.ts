@@ -111,7 +111,7 @@ describe('a shared LLM account', () => {
     const large = times(20, () => ask('large', 'big').catch(() => {}));
     await Promise.all(large.slice(0, 3));
     const small = ask('small', 'one');
-    await clock.advance('1m');
+    await clock.advance('61s');
     await small;
     await eventually(() => expect(prompts.slice(3).toSorted()).toEqual(['big', 'big', 'one']));
   });
