@@ -97,7 +97,7 @@ export class Draft {
     route.fields.upstream = given ? [given.origin] : own?.targets;
     if (!route.fields.upstream?.length) {
       const name = names.find((one) => one !== undefined);
-      route.close(`the file has no address to send to. Give --upstream ${name ? `${name}=` : ''}URL.`);
+      route.close(`the file does not say where to send its requests. Give --upstream ${name ? `${name}=` : ''}URL.`);
     }
     return given === undefined || given.pathname === '/' ? (own?.base ?? '') : given.pathname;
   }
@@ -129,7 +129,7 @@ export class Draft {
 
 function fieldsOf({ name, fields, closedBecause, needsCaller }: Route): Fields {
   const { path, method, host, header, upstream, ...others } = fields;
-  const advice = needsCaller ? ['To open it to known callers, use access: callers.'] : [];
+  const advice = needsCaller ? ['It also needs an API key, so open it with access: callers.'] : [];
   const reasons = [...[...closedBecause].map((reason) => `Closed: ${reason}`), ...advice];
   const access = closedBecause.size > 0 ? new Commented('closed', reasons) : needsCaller ? 'callers' : undefined;
   return { name, path, method, host, header, access, upstream, ...others };
@@ -157,7 +157,10 @@ export function destinationOf(place: Field, setting: Setting | undefined): Desti
   if (url === undefined) return undefined;
   if (url.username + url.password + url.search !== '')
     place.note("Not carried over: the user, password or query in an upstream's URL.");
-  return { targets: [originOf(setting as Setting, url)], base: url.pathname };
+  const origin = originOf(setting as Setting, url);
+  if (setting instanceof Deferred && typeof origin === 'string')
+    place.note("An upstream's variables are filled in now, and not when the policy is read.");
+  return { targets: [origin], base: url.pathname };
 }
 
 /** It stays a variable if that is the whole of the origin. */

@@ -18,6 +18,7 @@ export class Commented {
 const ALWAYS_LISTS = ['rules', 'routes', 'apiKeys', 'allow'];
 /** Mappings that go on one line if they hold no other. */
 const INLINE_DEPTH = 2;
+const MAX_INLINE_LENGTH = 70;
 /** A list this long that is used again is written once, with an anchor. */
 const MIN_SHARED_LENGTH = 8;
 
@@ -28,7 +29,7 @@ export function printPolicy(policy: object, heading: readonly string[]): string 
   for (const { key } of root.items.slice(1)) key.spaceBefore = true;
   document.contents = root;
   document.commentBefore = commentOf(heading);
-  return document.toString({ lineWidth: 120, flowCollectionPadding: true, blockQuote: false });
+  return document.toString({ lineWidth: 0, blockQuote: false });
 }
 
 class Printer {
@@ -57,7 +58,7 @@ class Printer {
     const list = new YAMLSeq<Node>();
     const isSection = field === 'rules' || field === 'routes';
     list.items = values.flatMap((value) => this.node(value, '', isSection ? 1 : depth) ?? []);
-    list.flow = list.items.every(isScalar);
+    list.flow = list.items.every(isScalar) && list.items.join(', ').length <= MAX_INLINE_LENGTH;
     if (values.length >= MIN_SHARED_LENGTH) this.lists.set(values, list);
     return list;
   }

@@ -25,14 +25,28 @@ export class Apis {
     }
     this.readMethods();
     const overrides = this.readEvents();
-    for (const api of this.byId.values()) {
-      const [unseen] = api.operations.get('ANY /**')?.guards ?? [];
-      for (const operation of api.operations.values()) {
-        applySamAuth(operation, api.properties.get('Auth'), overrides.get(operation));
-        operation.guards.push(...(unseen === undefined ? [] : [unseen]), ...this.guardsOn(api));
-      }
-      applyResourcePolicy(api);
+    for (const api of this.byId.values()) this.guard(api, overrides);
+  }
+
+  /** For a file with no methods: its API, or else one by this ID, of which every request needs a key. */
+  standIn(id: string, field: Field): Api {
+    const [api = this.add(id, field, field.with(undefined))] = this.byId.values();
+    operationAt(api, 'ANY', '/**', field).needsKey = true;
+    this.guard(api, new Map());
+    field.note(
+      "The file does not have the API's methods, so their authorizers are not seen. Look for any that keep callers out.",
+    );
+    return api;
+  }
+
+  private guard(api: Api, overrides: ReadonlyMap<Operation, Field>): void {
+    // An operation that is not seen may be more specific than one that is.
+    const shared = [...(api.operations.get('ANY /**')?.guards ?? []), ...this.guardsOn(api)];
+    for (const operation of api.operations.values()) {
+      applySamAuth(operation, api.properties.get('Auth'), overrides.get(operation));
+      operation.guards.push(...shared);
     }
+    applyResourcePolicy(api);
   }
 
   private add(id: string, field: Field, properties: Field): Api {
@@ -41,7 +55,6 @@ export class Apis {
     return api;
   }
 
-  /** One that another stack made may be guarded as a whole. */
   private apiOf(reference: Field): Api {
     const id = idOf(reference) ?? IMPLICIT_API;
     if (!this.byId.has(id) && id !== IMPLICIT_API)

@@ -1,7 +1,7 @@
 import { PolicyError } from '../../policy/policy-error.js';
 import type { Draft } from '../draft.js';
 import type { Source } from '../source.js';
-import { type Api, operationAt } from './api.js';
+import type { Api } from './api.js';
 import { Apis } from './apis.js';
 import { type Plan, readPlans } from './plans.js';
 import { addRoutes, type Served } from './routes.js';
@@ -14,13 +14,9 @@ const UNREAD =
 
 export function importAws(source: Source, draft: Draft): void {
   const template = new Template(source);
-  const declared = [...new Apis(template).byId.values()];
-  const plans = readPlans(template, declared);
-  const seen = declared.filter(({ operations }) => operations.size > 0);
-  for (const { id, type, field } of template.resources)
-    if (UNREAD.test(type)) field.note(`Not carried over: ${id}, an ${type}.`);
-  for (const { id, field } of declared.filter((api) => seen.length > 0 && !seen.includes(api)))
-    field.note(`Left out: the API ${id}, whose methods are not in the file.`);
+  const declared = new Apis(template);
+  const plans = readPlans(template, declared.byId.values());
+  const seen = [...declared.byId.values()].filter(({ operations }) => operations.size > 0);
   const [first] = plans;
   if (seen.length === 0 && first === undefined) {
     throw PolicyError.about(
@@ -28,38 +24,34 @@ export function importAws(source: Source, draft: Draft): void {
       'The file has no usage plan and no REST API with methods: give the template that has them',
     );
   }
-
   const apis = seen.length > 0 ? seen : [standIn(plans, declared)];
+  for (const { id, type, field } of template.resources) {
+    if (UNREAD.test(type)) field.note(`Not carried over: ${id}, an ${type}.`);
+  }
+  for (const api of declared.byId.values()) {
+    if (!apis.includes(api)) api.field.note(`Left out: the API ${api.id}, whose methods are not in the file.`);
+  }
+
   const served = addRoutes(apis, draft);
   if (served.length === 0)
     throw PolicyError.about(source.file, 'The file has no method but mocks, so there is nothing to send on');
-  if (seen.length === 0 && declared.length === 0 && plans.length === 1 && !first?.hasKeys)
-    addLonePlan(first as Plan, served, draft);
+  if (seen.length === 0 && plans.length === 1 && first?.hasKeys === false) addLonePlan(first, served, draft);
   else addPlans(plans, served, draft);
   for (const api of apis) readStages(api, template, served, draft);
   if (served.some(({ route }) => route.needsCaller)) draft.settings.apiKeyFrom = 'header:X-API-Key';
-  if (seen.length > 0)
-    source.notes.add(
-      0,
-      'Paths have no stage before them, as on a custom domain. A client that sends one must drop it.',
-    );
+  if (seen.length > 0) source.notes.add(0, 'Paths have no stage before them, as on a custom domain.');
 }
 
-/** For plans whose APIs the file does not describe: one API, of which every request needs a key. */
-function standIn(plans: readonly Plan[], declared: readonly Api[]): Api {
+/** One API for all the plans. */
+function standIn(plans: readonly Plan[], declared: Apis): Api {
   const { field, stages } = plans[0] as Plan;
-  const [id = 'api'] = stages.keys();
-  const api = { id, field, properties: field.with(undefined), operations: new Map() };
-  const operation = operationAt(api, 'ANY', '/**', field);
-  operation.needsKey = true;
-  if (declared.length > 0) operation.guards.push('a definition that is not in the file');
-  else
-    field.note('The file does not have the API, so its authorizers are not seen. Look for any that keep callers out.');
-  for (const plan of plans) if (!plan.stages.has(id)) plan.stages.set(id, undefined);
+  const [id] = stages.keys();
+  const api = declared.standIn(id || 'api', field);
+  for (const plan of plans) if (!plan.stages.has(api.id)) plan.stages.set(api.id, undefined);
   return api;
 }
 
-/** With no API and no keys, all that the file says is how much each key may send. */
+/** With no methods and no keys, all that the file says is how much each key may send. */
 function addLonePlan(plan: Plan, served: readonly Served[], draft: Draft): void {
   const given = draft.keys.unnamed();
   if (given === undefined) {
@@ -90,6 +82,9 @@ function readStages(api: Api, template: Template, served: readonly Served[], dra
     other.note('Not carried over: a second stage. The policy is one stage, which takes the keys of all.');
   if (stage?.get('ThrottlingRateLimit').isSet)
     stage.note("Not carried over: a deployment's own throttle. Give it in MethodSettings.");
-  if (stage !== undefined) addStageThrottles(api, stage.get('MethodSettings'), served, draft);
+  // SAM adds an API's own list to that of Globals.
+  const isSam = template.ofType('ApiGateway::RestApi').every(({ id }) => id !== api.id);
+  const inherited = isSam ? template.root.get('Globals', 'Api', 'MethodSettings').list() : [];
+  addStageThrottles(api, [...inherited, ...(stage?.get('MethodSettings').list() ?? [])], served, draft);
   if (api.properties.get('Cors').isSet) api.properties.get('Cors').note('Not carried over: Cors of an API.');
 }

@@ -53,8 +53,13 @@ export function readPlans(template: Template, apis: Iterable<Api>): Plan[] {
 
 /** AWS makes up a value that the file does not give, so that has to come from the environment. */
 export function keyOf(name: string, value: Field): Key {
-  const isGiven = value.isSet && !(value.value instanceof Deferred && !/^\$\{[^{}]*\}$/.test(value.value.source ?? ''));
-  return { name, value: isGiven ? value : value.with(value.known() ?? variable('', variableName(name))) };
+  const setting = value.setting();
+  const parameter = setting instanceof Deferred ? /^\$\{(\w+)(:-[^}]*)?\}$/.exec(setting.source ?? '')?.[1] : undefined;
+  const known = value.known() || undefined;
+  if (known !== undefined && parameter === undefined) return { name, value: value.with(known) };
+  // A key called User must not take its value from $USER.
+  const base = parameter ?? variableName(name);
+  return { name, value: value.with(variable('', base.includes('KEY') ? base : `${base}_API_KEY`, known)) };
 }
 
 function addSamPlan({ id, properties }: Api, plans: Map<string, Plan>, keys: Map<string, Key | undefined>): void {

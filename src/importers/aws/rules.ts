@@ -1,10 +1,11 @@
 import type { Draft, Fields } from '../draft.js';
 import type { Field } from '../field.js';
 import { Names } from '../names.js';
-import { fromTemplate } from '../paths.js';
-import { type Api, plainPath } from './api.js';
-import { type Key, keyOf, type Plan, readThrottle } from './plans.js';
+
+import type { Api } from './api.js';
+import { type Key, keyOf, type Plan } from './plans.js';
 import type { Served } from './routes.js';
+import { readPlanThrottles, readStageThrottle, throttlesOn } from './throttles.js';
 
 /** Adds each key as a caller, and holds it to its plans on the operations that ask for a key. */
 export function addPlans(plans: readonly Plan[], served: readonly Served[], draft: Draft): void {
@@ -71,15 +72,11 @@ export function addPlanRules(
   const matchOf = (some: readonly Served[]): Fields => ({ caller, ...draft.on(some.map(({ route }) => route)) });
   if (!isTier && Object.keys(plan.limits).length > 0)
     draft.addRule(plan.name, { match: matchOf(covered), ...counting, limits: plan.limits });
-  for (const [apiId, throttles] of plan.stages) {
+  for (const [apiId, field] of plan.stages) {
     const own = covered.filter(({ api }) => api.id === apiId);
-    const settings = (throttles?.entries() ?? []).map(([name, field]) => {
-      const [, path = '', method = ''] = /^(.*?)\/?([^/]*)$/s.exec(name) ?? [];
-      return { path, method, field, limit: readThrottle(field.get('RateLimit'), field.get('BurstLimit')) };
-    });
-    for (const [one, { limit, match }] of throttlesOn(own, settings)) {
-      draft.addRule(`${plan.name}-${one.route.name}`, {
-        match: { ...match, ...matchOf([one]) },
+    for (const { served, match, limit } of throttlesOn(own, field ? readPlanThrottles(field) : [])) {
+      draft.addRule(`${plan.name}-${served.route.name}`, {
+        match: { ...match, ...matchOf([served]) },
         ...counting,
         ...limit,
       });
@@ -88,58 +85,18 @@ export function addPlanRules(
 }
 
 /** A stage's own throttles, each for all callers of one method together. */
-export function addStageThrottles(api: Api, methodSettings: Field, served: readonly Served[], draft: Draft): void {
-  const settings = methodSettings.list().map((field) => ({
-    path: (field.get('ResourcePath').text() ?? '*').replaceAll('~1', '/'),
-    method: field.get('HttpMethod').text() ?? '*',
-    field,
-    limit: readThrottle(field.get('ThrottlingRateLimit'), field.get('ThrottlingBurstLimit')),
-  }));
-  for (const [{ route }, { limit, match }] of throttlesOn(
-    served.filter((one) => one.api === api),
-    settings,
-  )) {
-    draft.addRule(`stage-${route.name}`, { match: { ...match, ...draft.on([route]) }, key: 'global', ...limit });
+export function addStageThrottles(
+  api: Api,
+  methodSettings: readonly Field[],
+  all: readonly Served[],
+  draft: Draft,
+): void {
+  const own = all.filter((one) => one.api === api);
+  for (const { served, match, limit } of throttlesOn(own, methodSettings.map(readStageThrottle))) {
+    draft.addRule(`stage-${served.route.name}`, {
+      match: { ...match, ...draft.on([served.route]) },
+      key: 'global',
+      ...limit,
+    });
   }
-}
-
-interface MethodThrottle {
-  readonly path: string;
-  readonly method: string;
-  readonly field: Field;
-  readonly limit: Fields | undefined;
-}
-
-/** Each operation with its own throttle, or else the one for `*`. */
-function throttlesOn(
-  served: readonly Served[],
-  settings: readonly MethodThrottle[],
-): [Served, { limit: Fields; match?: Fields }][] {
-  const limited = settings.filter(
-    (setting): setting is MethodThrottle & { limit: Fields } => setting.limit !== undefined,
-  );
-  const general = limited.find(({ path }) => plainPath(path) === '/*');
-  const found: ReturnType<typeof throttlesOn> = [];
-  const taken = new Set<Served>();
-  for (const { path, method, field, limit } of limited.filter((setting) => setting !== general)) {
-    const own = served.filter(
-      ({ operation }) => operation.path === plainPath(path) && [operation.method, '*'].includes(method.toUpperCase()),
-    );
-    // Where the file does not have the API, one route stands for all of its operations.
-    const whole = served.find(({ operation }) => operation.path === '/**');
-    for (const one of own) taken.add(one);
-    if (own.length > 0) found.push(...own.map((one): (typeof found)[number] => [one, { limit }]));
-    else if (whole)
-      found.push([
-        whole,
-        {
-          limit,
-          match: { path: fromTemplate(path).patterns, method: /^(\*|ANY)$/i.test(method) ? undefined : method },
-        },
-      ]);
-    else field.note(`Left out: the throttle for ${method} ${path}, which is no method that it could count.`);
-  }
-  for (const one of general ? served.filter((other) => !taken.has(other)) : [])
-    found.push([one, { limit: general?.limit as Fields }]);
-  return found;
 }

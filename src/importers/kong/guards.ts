@@ -5,7 +5,7 @@ import { LIMITERS } from './limits.js';
 import { append, byName, Instances, isPersonal } from './precedence.js';
 import type { Routes } from './routes.js';
 
-/** Plugins that are known to keep nobody out. Any other may, so without it its routes are closed. */
+/** Plugins that are known not to ask who is calling. Any other may, so without it its routes are closed. */
 const HARMLESS =
   /^(.*-log|syslog|loggly|prometheus|datadog(-tracing)?|statsd.*|zipkin|opentelemetry|app-dynamics|moesif|correlation-id|cors|acme|session|(request|response|exit)-transformer(-advanced)?|(graphql-)?proxy-cache(-advanced)?|response-ratelimiting|(service-protection|(ai|graphql)-rate-limiting-advanced)|upstream-timeout|bot-detection)$/;
 const KEY_AUTH = ['key-auth', 'key-auth-enc'];
@@ -32,7 +32,7 @@ export class Guards {
     for (const sameName of byName(others.filter((plugin) => !isPersonal(plugin))).values()) {
       const instances = new Instances(sameName);
       for (const route of routes.keys()) {
-        const [plugin] = instances.on(route);
+        const plugin = instances.on(route)[0]?.instance;
         if (plugin === undefined) continue;
         append(inForce, plugin, route);
         if (KEY_AUTH.includes(plugin.name)) this.keyed.add(route);

@@ -16,7 +16,7 @@ const ORDER = [
   '',
 ];
 
-export function rankOf(scope: Scope): number {
+function rankOf(scope: Scope): number {
   const who = scope.consumer ? ['consumer'] : scope.group ? ['group'] : [];
   return ORDER.indexOf([...who, ...(['route', 'service'] as const).filter((part) => scope[part])].join(' '));
 }
@@ -25,20 +25,26 @@ export function isPersonal({ consumer, group }: Scope): boolean {
   return consumer !== undefined || group !== undefined;
 }
 
+interface Ranked<Instance> {
+  readonly instance: Instance;
+  readonly rank: number;
+}
+
 /** Instances of one plugin, by the routes that they are for. */
 export class Instances<Instance extends Scope> {
-  private readonly byOwner = new Map<unknown, Instance[]>();
+  private readonly byOwner = new Map<unknown, Ranked<Instance>[]>();
 
   constructor(instances: readonly Instance[]) {
-    for (const instance of instances) append(this.byOwner, instance.route ?? instance.service, instance);
+    for (const instance of instances)
+      append(this.byOwner, instance.route ?? instance.service, { instance, rank: rankOf(instance) });
   }
 
   /** The most specific first. */
-  on(route: KongRoute): Instance[] {
+  on(route: KongRoute): Ranked<Instance>[] {
     return [...new Set([route, route.service, undefined])]
       .flatMap((owner) => this.byOwner.get(owner) ?? [])
-      .filter(({ service }) => service === undefined || service === route.service)
-      .sort((a, b) => rankOf(a) - rankOf(b));
+      .filter(({ instance: { service } }) => service === undefined || service === route.service)
+      .sort((a, b) => a.rank - b.rank);
   }
 }
 

@@ -5,6 +5,9 @@ const MAX_PATTERNS = 32;
 /** In a pattern in the making: anything may follow. */
 const REST = '\0';
 
+/** Forms that say more than a pattern can: text after `REST` or the end, an empty segment, a part of one that is not. */
+const LOSSY = /[\0$].*[^\0$]|\/\/|[^/]\*|\*[^/$\0]/s;
+
 const TOKEN = /\((?:\?(?::|P?<\w+>))?(?![?*])|\[\^?\]?(?:\\.|[^\]\\])*\]|\\.|./sy;
 const QUANTIFIER = /(?:[?*+]|\{\d+(?:,\d*)?\})[?+]?/y;
 
@@ -25,7 +28,7 @@ export function fromRegex(regex: string): RegexPaths {
   const isFixed = counts.size === 1 && !forms.some((form) => form.includes(REST));
   return {
     patterns: [...new Set(patterns)],
-    isExact: reader.isExact && !forms.some((form) => /\0.*[^\0$]/s.test(form)),
+    isExact: reader.isExact && !forms.some((form) => LOSSY.test(form)),
     segments: isFixed ? [...counts][0] : undefined,
   };
 }
@@ -70,7 +73,7 @@ class Reader {
       return token === '.' ? this.giveUp() : once;
     }
     if (quantifier === '?' && token !== '.') return ['', ...this.loosely(once, once[0] !== '*')];
-    if (once.some((form) => /[/\0$]/.test(form))) return this.loosely([REST], token === '.' && /[*+]/.test(quantifier));
+    if (once.some((form) => /[/\0$]/.test(form))) return this.loosely([REST], token === '.' && quantifier === '*');
     const mayBeEmpty = /^(\*|\{0)/.test(quantifier) || once.includes('');
     return this.loosely(mayBeEmpty ? ['', '*'] : ['*'], /^\[\^\\?\/\]$/.test(token) && /[*+]/.test(quantifier));
   }

@@ -1,3 +1,4 @@
+import { escape as percentEncode } from 'node:querystring';
 import { type Destination, type Draft, destinationOf } from '../draft.js';
 import type { Field } from '../field.js';
 import { literal, prefixOf, startingWith } from '../paths.js';
@@ -93,7 +94,9 @@ function readPaths({ paths, isRegex, route: { field } }: Entry, route: Route): v
   if (paths.some((path) => path.includes('*'))) route.widen('to Kong, a * in a plain path is just that character.');
   const prefixes = paths
     .filter((path) => path !== '/')
-    .map((path) => (path.endsWith('/') ? path.slice(0, -1) : `${path}*`));
+    .map((path) =>
+      path.replace(/[^!-~]+/g, (text) => percentEncode(text)).replace(/\/?$/, (slash) => (slash ? '' : '*')),
+    );
   if (strips && prefixes.length > 0) route.fields.stripPrefix = prefixes;
 }
 

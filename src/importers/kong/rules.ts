@@ -41,12 +41,16 @@ export class Limiters {
     const instances = new Instances(all.filter(({ callers }) => callers?.length !== 0));
     const shares = new Map<Instance, Share[]>();
     for (const route of this.routes.keys()) {
-      const fitting = instances.on(route).filter((instance) => !isPersonal(instance) || this.guards.keyed.has(route));
+      const fitting = instances
+        .on(route)
+        .filter(({ instance }) => !isPersonal(instance) || this.guards.keyed.has(route));
       let takenBy: Instance[] = [];
-      for (const instance of fitting) {
+      for (const [index, { instance, rank }] of fitting.entries()) {
+        // Consumers of one rank are different ones, and take nothing from each other.
+        if (!instance.consumer || rank !== fitting[index - 1]?.rank)
+          takenBy = fitting.slice(0, index).map((one) => one.instance);
         append(shares, instance, { route, takenBy });
         if (!isPersonal(instance)) break;
-        takenBy = [...takenBy, instance];
       }
     }
     const namespaces = new Set<string | undefined>();

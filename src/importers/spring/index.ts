@@ -19,7 +19,7 @@ const PREFIXES = [
 ];
 /** Properties by these names are the only trace that a file has of authentication in code. */
 const SECURITY =
-  /^(security|jwt|jwks?|auth(n|z|entication|orization)?|oauth2?|oidc|keycloak|okta|auth0|sa-?token)($|[-_A-Z])/;
+  /^(security|jwts?|jwks?|auth(n|z|entication|orization)?|oauth2?|oidc|keycloak|okta|auth0|sa-?token)($|[-_A-Z])/;
 
 export function importSpring(source: Source, draft: Draft): void {
   const root = readTree(source);
@@ -73,7 +73,7 @@ function at(root: Field, path: string): Field {
 function readSecurity(root: Field, draft: Draft): void {
   const find = (field: Field, path: string, depth: number): string[] =>
     (field.isMapping && depth > 0 ? field.entries() : []).flatMap(([name, inner]) => {
-      if (SECURITY.test(name)) return [path + name];
+      if (SECURITY.test(name) && !/service/i.test(path + name)) return [path + name];
       return ['logging', 'management', 'redis', 'routes'].includes(name)
         ? []
         : find(inner, `${path}${name}.`, depth - 1);

@@ -40,18 +40,19 @@ export function addRoutes(gateway: Field, draft: Draft): Added[] {
     route.fields.stripPrefix = strip || undefined;
     route.fields.addPrefix = prefixOf(send(field.get('uri'), id, route, draft), prefix);
     route.fields.timeouts = timeoutsOf(field.get('metadata'), gateway.get('httpclient'));
-    weigh(
-      predicates.find(({ name }) => name === 'Weight'),
-      route,
-      weighted,
-    );
     field.noteOthers('a route', ['id', 'uri', 'order', 'enabled', 'predicates', 'filters', 'metadata']);
 
     const limiters = filters.filter(({ name }) => name === LIMITER);
     if (limiters.length > 1)
       field.note(`The route has several ${LIMITER}s. Spring charges the last one's bucket for each; the policy, once.`);
     const limiter = limiters.at(-1);
-    return { route, counting: limiter && readLimiter(limiter, gateway, route, id, draft) };
+    const counting = limiter && readLimiter(limiter, gateway, route, id, draft);
+    weigh(
+      predicates.find(({ name }) => name === 'Weight'),
+      route,
+      weighted,
+    );
+    return { route, counting };
   });
 }
 
