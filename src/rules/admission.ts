@@ -35,7 +35,11 @@ function mayHold({ rule }: RuleItem): boolean {
 }
 
 function waitTerms(maxWait: number, request: RequestView): WaitTerms {
+  return { maxWait, caller: undefined, weight: 1, signal: request.signal ?? signalOf(request) };
+}
+
+function signalOf(request: RequestView): AbortSignal {
   const controller = new AbortController();
   request.whenGone(() => controller.abort());
-  return { maxWait, caller: undefined, weight: 1, signal: controller.signal };
+  return controller.signal;
 }

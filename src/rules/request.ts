@@ -16,6 +16,8 @@ export interface RequestView<Native = unknown> {
   header(name: string): string | undefined;
   /** The client, if the framework's own proxy setting safely names one. Only asked where no `trustedProxies` is set. */
   forwardedClient?(): string | undefined;
+  /** Aborts if the client leaves. For a view that is judged again and again, since a signal is slow to make. */
+  readonly signal?: AbortSignal;
   /** Calls `listener` if the client leaves. Only asked of a request that is held. */
   whenGone(listener: () => void): void;
 }

@@ -23,6 +23,7 @@ export class Solo implements Crew {
   readonly ready = true;
   readonly station: Station;
   private probe: Probe | undefined = undefined;
+  private stopLogging: (() => void) | undefined = undefined;
 
   constructor(station: Station) {
     this.station = station;
@@ -30,12 +31,8 @@ export class Solo implements Crew {
 
   async start(): Promise<Record<string, string>> {
     const { station } = this;
-    const { policy, rules } = station.edition;
-    const { log } = station.surroundings;
-    rules.outcomes.on('ruling', ({ outcome, rule, key, reason }) => {
-      if (outcome !== 'would-refuse') return;
-      log.warn(`dry-run ${rule}`, 'A dry-run rule would have refused', { rule, key, reason });
-    });
+    const { policy } = station.edition;
+    this.logDryRuns();
     if (policy.admin !== undefined) {
       this.probe = (await import('./admin/probe.js')).openProbe(station.edition, station.surroundings);
     }
@@ -60,6 +57,7 @@ export class Solo implements Crew {
     const switchOver = this.station.prepare(policy);
     return () => {
       switchOver();
+      this.logDryRuns();
       this.probe?.follow(this.station.edition);
     };
   }
@@ -71,5 +69,17 @@ export class Solo implements Crew {
   async stop(): Promise<void> {
     await this.station.close();
     this.probe?.close();
+  }
+
+  /** It listens only where there may be one, since with no listener no outcome is worked out. */
+  private logDryRuns(): void {
+    const { edition, surroundings } = this.station;
+    const { policy, rules } = edition;
+    this.stopLogging?.();
+    if (policy.envoy === undefined && !policy.rules.some(({ dryRun }) => dryRun)) return;
+    this.stopLogging = rules.outcomes.on('ruling', ({ outcome, rule, key, reason }) => {
+      if (outcome !== 'would-refuse') return;
+      surroundings.log.warn(`dry-run ${rule}`, 'A dry-run rule would have refused', { rule, key, reason });
+    });
   }
 }
