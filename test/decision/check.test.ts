@@ -1,7 +1,9 @@
 // What `headgate check` says of the decision services' sections.
 import { readFileSync } from 'node:fs';
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { describePolicy } from '../../src/policy/describe.js';
+import { DomainFile } from '../../src/policy/envoy/domain-file.js';
 import { readPolicyFile } from '../../src/policy/read.js';
 import { envoyPolicy, load, perMinute } from './support.js';
 
@@ -146,6 +148,43 @@ Envoy rate limit service on 127.0.0.1:8081
     expect(await check(envoyPolicy({ config: 'config' }), { 'config/notes.txt': '' })).toContain('has no .yaml');
     expect(await check(envoyPolicy())).toContain('limits.yaml:1:1: The file cannot be read');
     expect(await checkFile('')).toContain('domain is missing');
+  });
+
+  test('are loaded or refused, whatever they hold', () => {
+    const or = (usual) => fc.oneof({ arbitrary: usual, weight: 12 }, fc.jsonValue({ maxDepth: 1 }));
+    const some = (fields, ...requiredKeys) => or(fc.record(fields, { requiredKeys }));
+    const word = (...words) => or(fc.constantFrom(...words));
+    const rate_limit = some(
+      {
+        unit: word('day'),
+        name: word('a'),
+        replaces: or(fc.array(some({ name: word('a', 'b') }))),
+        algorithm: word('quota'),
+      },
+      'unit',
+    );
+    const { descriptors } = fc.letrec((tie) => ({
+      descriptors: or(fc.array(tie('one'), { maxLength: 1, depthIdentifier: 'tree' })),
+      one: some(
+        { key: word('a'), value: word('*'), rate_limit, metadata: word({}), descriptors: tie('descriptors') },
+        'key',
+      ),
+    }));
+    const outcomes = fc.sample(some({ domain: word('d'), descriptors }, 'domain'), 1000).map((file) => {
+      try {
+        new DomainFile(JSON.stringify(file), 'f', { domains: new Map(), warnings: [] }).load();
+        return 'loaded';
+      } catch (error) {
+        return error.name;
+      }
+    });
+    expect(new Set(outcomes)).toEqual(new Set(['loaded', 'PolicyError']));
+  });
+
+  test('are refused if aliases nest them without end', async () => {
+    const links = Array.from({ length: 1000 }, (_, n) => `- &n${n + 1} { key: k${n + 1}, descriptors: [*n${n}] }`);
+    const text = ['domain: d\ndescriptors:\n- &n0 { key: k }', ...links].join('\n');
+    expect(await checkFile(text)).toContain('descriptors is nested more than 32 deep');
   });
 
   test('come out as plain data, which can be sent to a worker', async () => {

@@ -13,6 +13,9 @@ import type { Descriptor, DescriptorLimit, Domain } from './model.js';
 /** The keys whose values come from Envoy's own configuration, and so are no credentials. */
 const OPERATORS_KEYS = new Set(['generic_key', 'header_match', 'query_match', 'source_cluster', 'destination_cluster']);
 
+/** The YAML reader bounds how deep the text is, but not what aliases make of it. */
+const MAX_DEPTH = 32;
+
 export interface Loading {
   readonly domains: Map<string, Domain>;
   readonly warnings: string[];
@@ -41,8 +44,9 @@ export class DomainFile {
   load(): void {
     const { source, problems } = this;
     const data = source.data ?? {};
-    const result = domainFile.safeParse(data);
-    if (result.success) this.addDomain(result.data.domain, result.data.descriptors);
+    const result = isDeeperThan(MAX_DEPTH, data) ? undefined : domainFile.safeParse(data);
+    if (result === undefined) problems.push(problemAt(['descriptors'], ` is nested more than ${MAX_DEPTH} deep`));
+    else if (result.success) this.addDomain(result.data.domain, result.data.descriptors);
     else problems.push(...problemsOf(result.error, data));
     if (problems.length === 0) return;
     throw new PolicyError(
@@ -128,6 +132,11 @@ export class DomainFile {
     const { line, column, message } = this.source.locate(problemAt(path, rest));
     this.loading.warnings.push(`${this.file}:${line}:${column}: ${message}`);
   }
+}
+
+function isDeeperThan(depth: number, node: unknown): boolean {
+  const below = (node as { descriptors?: unknown } | undefined)?.descriptors;
+  return depth < 0 || (Array.isArray(below) && below.some((child) => isDeeperThan(depth - 1, child)));
 }
 
 function mappingAt(data: unknown, path: Path): Record<string, unknown> {

@@ -75,21 +75,21 @@ export class Decider {
   }
 
   private respond(parts: readonly Part[], claims: readonly Claim[]): RateLimitResponse {
-    const verdict = decisionFrom(decisive(claims));
-    const allowed = verdict === undefined || verdict.decision.allowed;
-    this.announce(claims, allowed, verdict);
+    const judgement = decisionFrom(decisive(claims));
+    const allowed = judgement === undefined || judgement.decision.allowed;
+    this.announce(claims, allowed, judgement);
     const passes = allowed || this.dryRun;
-    if (!passes && verdict.decision.reason === 'store-unavailable')
-      throw new RejectedError('store-unavailable', verdict.decision.retryAfterMs);
+    if (!passes && judgement.decision.reason === 'store-unavailable')
+      throw new RejectedError('store-unavailable', judgement.decision.retryAfterMs);
     return {
       overallCode: passes ? OK : OVER_LIMIT,
       statuses: parts.map((part) => (isClaim(part) ? statusOf(part) : part)),
-      responseHeadersToAdd: verdict === undefined || this.dryRun ? [] : this.headersFor(verdict),
+      responseHeadersToAdd: judgement === undefined || this.dryRun ? [] : this.headersFor(judgement),
       dynamicMetadata: metadataOf(claims),
     };
   }
 
-  private headersFor({ decision, claim }: Verdict): Entry[] {
+  private headersFor({ decision, claim }: Judgement): Entry[] {
     if (decision.allowed && this.styles.length === 0) return [];
     const { rate, per } = claim.item.limit;
     const list = listHeaders(decision, this.styles, { limit: rate, per }, this.rules.engine.clock.wallNow());
@@ -97,11 +97,11 @@ export class Decider {
   }
 
   /** As for rules: one decision for what is enforced, one for each shadow limit, and a ruling for each that had a say. */
-  private announce(claims: readonly Claim[], allowed: boolean, verdict: Verdict | undefined): void {
+  private announce(claims: readonly Claim[], allowed: boolean, judgement: Judgement | undefined): void {
     const { events, outcomes } = this.rules;
     const tell = ({ rule, item }: Claim, decision: Decision, dryRun: boolean): void =>
       events.emit('decision', { ...decision, rule: rule.label, key: item.key, dryRun });
-    if (events.heard && verdict !== undefined) tell(verdict.claim, verdict.decision, this.dryRun);
+    if (events.heard && judgement !== undefined) tell(judgement.claim, judgement.decision, this.dryRun);
     if (outcomes.heard) outcomes.emit('request', allowed || this.dryRun ? 'allowed' : 'refused');
     for (const claim of claims) {
       const isShadow = claim.rule.mode === 'shadow';
@@ -116,12 +116,12 @@ export class Decider {
 }
 
 /** The request's decision, and the claim that it describes. */
-interface Verdict {
+interface Judgement {
   readonly decision: Decision;
   readonly claim: Claim;
 }
 
-function decisionFrom(claims: readonly Claim[]): Verdict | undefined {
+function decisionFrom(claims: readonly Claim[]): Judgement | undefined {
   if (claims.length === 0) return undefined;
   const items = claims.map(({ item }) => item);
   const answers = claims.map(({ answer }) => answer);
