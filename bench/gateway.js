@@ -12,6 +12,8 @@ const COMMAND = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const FASTIFY = fileURLToPath(new URL('gateway-fastify.js', import.meta.url));
 const [PROXY_CORE, LOAD_CORE] = ['0', '1'];
 const ROUNDS = 5;
+/** On one core, V8 takes this long to compile what a proxy runs. */
+const WARM_UP_SECONDS = 4;
 const CONNECTIONS = 64;
 const [RULES, CALLERS] = [1000, 100_000];
 /** Per hour: more than any contender can use up. */
@@ -33,14 +35,18 @@ const MANY_CALLERS = `
 
 export function gateway() {
   return onRig(async (rig) => {
-    const passing = await rig.startAll(AMPLE);
-    await rig.race('limit and proxy', passing, SMALL_GET, 200);
+    await rig.race('limit and proxy', await rig.startAll(AMPLE), SMALL_GET, 200);
     await rig.race('refuse', await rig.startAll(1), SMALL_GET, 429);
+  });
+}
+
+export function gatewayScale() {
+  return onRig(async (rig) => {
     const sizes = {
       '1,000 rules and 100,000 callers': await rig.headgate(largePolicy()),
-      'one rule': passing.headgate,
+      'one rule': await rig.headgate(oneRule(AMPLE)),
     };
-    await rig.race('a large policy', sizes, MANY_CALLERS, 200);
+    await rig.race('limit and proxy', sizes, MANY_CALLERS, 200);
   });
 }
 
@@ -52,11 +58,19 @@ export function gatewayBodies() {
   });
 }
 
+function oneRule(limit) {
+  return { rules: [{ name: 'all', limit, per: '1h' }] };
+}
+
 function largePolicy() {
   const callers = Array.from({ length: CALLERS }, (_, index) => [`c${index}`, { apiKeys: [`key-${index}`] }]);
   const rules = Array.from({ length: RULES }, (_, index) => ({
-    ...{ name: `r${index}`, match: { path: `/s${index}/**` } },
-    ...{ key: 'caller', onMissingKey: 'deny', limit: AMPLE, per: '1h' },
+    name: `r${index}`,
+    match: { path: `/s${index}/**` },
+    key: 'caller',
+    onMissingKey: 'deny',
+    limit: AMPLE,
+    per: '1h',
   }));
   return { callers: Object.fromEntries(callers), rules };
 }
@@ -93,9 +107,10 @@ class Rig {
     const { upstream } = this;
     const [rate, burst] = limit === 1 ? ['1r/m', ''] : ['1000000r/s', 'burst=1000000 nodelay'];
     return {
-      headgate: await this.headgate({ rules: [{ name: 'all', limit, per: '1h' }] }),
+      headgate: await this.headgate(oneRule(limit)),
       fastify: await this.serve(PROXY_CORE, (port) => [
-        ...[process.execPath, FASTIFY],
+        process.execPath,
+        FASTIFY,
         JSON.stringify({ port, upstream, limit }),
       ]),
       nginx: await this.nginx(
@@ -141,8 +156,8 @@ class Rig {
   /** Prints the first contender's ratio to the second, and any others beside them. */
   async race(title, urls, script, status) {
     const file = this.write('load.lua', script);
-    const measure = (name) => load(urls[name], file, status);
-    for (const name in urls) measure(name);
+    const measure = (name, seconds = 1) => load(urls[name], file, status, seconds);
+    for (const name in urls) if (name !== 'nginx') measure(name, WARM_UP_SECONDS);
     const [ours, peer, ...others] = Object.entries(await compare(Object.keys(urls), measure, ROUNDS));
     report(title, Object.fromEntries([ours, peer]), { unit: 'k/s' });
     for (const other of others) report('  beside them', Object.fromEntries([other]), { unit: 'k/s' });
@@ -159,9 +174,9 @@ class Rig {
   }
 }
 
-/** Thousands of requests a second, over one second. It throws unless they were passed, or refused, as `status` says. */
-function load(url, script, status) {
-  const options = ['-t1', `-c${CONNECTIONS}`, '-d1s', '-s', script, url];
+/** Thousands of requests a second. It throws unless they were passed, or refused, as `status` says. */
+function load(url, script, status, seconds) {
+  const options = ['-t1', `-c${CONNECTIONS}`, `-d${seconds}s`, '-s', script, url];
   const output = execFileSync('taskset', ['-c', LOAD_CORE, findProgram('wrk'), ...options], { encoding: 'utf8' });
   const figure = (pattern) => Number(pattern.exec(output)?.[1] ?? 0);
   const [total, refused] = [figure(/(\d+) requests in/), figure(/Non-2xx or 3xx responses: (\d+)/)];

@@ -69,16 +69,16 @@ describe('a WebSocket', () => {
   test("that the upstream declines gets the upstream's answer, and no tunnel", async () => {
     const paths = [];
     const upstream = await httpServer(({ url }, response) => paths.push(url) && response.end('x'.repeat(2 ** 22)));
-    const client = rawClient((await startProxy({ upstream })).url, UPGRADE + head('GET /past-the-rules'));
+    const client = rawClient((await startProxy({ upstream })).url, UPGRADE);
     await client.closed;
     expect([client.statuses(), paths, client.received.length > 2 ** 22]).toEqual([[200], ['/'], true]);
   });
 
-  test('passes the bytes that come with either head, and is closed when both sides are silent', async () => {
-    const upstream = await tcpServer((socket, data) => socket.write(data.includes('GET') ? `${SWITCHED}hi ` : data));
-    const client = rawClient((await startProxy({ upstream, timeouts: { idle: '1s' } })).url, `${UPGRADE}early`);
+  test("passes the bytes that come with the upstream's head, and is closed when both sides are silent", async () => {
+    const upstream = await tcpServer((socket) => socket.write(`${SWITCHED}hi`));
+    const client = rawClient((await startProxy({ upstream, timeouts: { idle: '1s' } })).url, UPGRADE);
     await client.closed;
-    expect(client.received).toMatch(/^HTTP\/1.1 101 .*\r\n\r\nhi early$/s);
+    expect(client.received).toMatch(/^HTTP\/1.1 101 .*\r\n\r\nhi$/s);
   });
 
   test.each(['destroy', 'resetAndDestroy'])('whose client leaves by %s before the switch is cancelled', async (how) => {
@@ -97,10 +97,16 @@ describe('a WebSocket', () => {
     const client = rawClient((await startProxy({ upstream: rogue })).url, UPGRADE);
     await client.closed;
     expect(client.statuses()).toEqual([502]);
-    const { url } = await startProxy({ upstream: await mirror() });
-    const [tunnel, behind] = [head('CONNECT 127.0.0.1:1'), head('GET /') + UPGRADE].map((text) => rawClient(url, text));
-    await Promise.all([tunnel.closed, behind.closed]);
-    expect([tunnel.received, behind.received]).toEqual(['', '']);
+  });
+
+  test.each([
+    ['CONNECT', head('CONNECT 127.0.0.1:1')],
+    ['a handshake behind an unanswered request', head('GET /') + UPGRADE],
+    ['a request behind a handshake', UPGRADE + head('GET /past-the-rules')],
+  ])('is not made by %s, which closes the connection', async (_what, text) => {
+    const client = rawClient((await startProxy({ upstream: await mirror() })).url, text);
+    await client.closed;
+    expect(client.received).toBe('');
   });
 });
 

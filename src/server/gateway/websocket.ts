@@ -26,21 +26,24 @@ function opensWebSocket(request: IncomingMessage): boolean {
 
 /**
  * Makes the response that Node leaves out for an upgrade, so that it can be judged and refused like any request.
- * There is none if the client has not waited for its earlier responses. `early` is what came after the head.
+ * A client must wait for its earlier responses before it asks, and for this one before it sends more (RFC 6455,
+ * section 4.1); if not, its connection is closed. `early` is what came after the head.
  */
 export function respondOn(request: IncomingMessage, socket: Socket, early: Buffer): ServerResponse | undefined {
   const response = new ServerResponse(request);
   socket.on('error', () => {});
+  if (early.length > 0) return void socket.destroy();
   try {
     response.assignSocket(socket);
   } catch {
     return void socket.destroy();
   }
-  if (early.length > 0) socket.unshift(early);
   response.shouldKeepAlive = false;
   response.once('finish', () => socket.destroySoon());
   socket.on('drain', () => response.emit('drain'));
-  socket.once('end', () => response.statusCode === 101 || socket.destroy());
+  // Only a socket that is being read tells when its client has left.
+  const closeUnlessSwitched = (): unknown => response.statusCode === 101 || socket.destroy();
+  socket.once('data', closeUnlessSwitched).once('end', closeUnlessSwitched);
   return response;
 }
 
