@@ -1,10 +1,10 @@
+import { readSpan } from '../base/duration.js';
 import { RejectedError } from '../base/errors.js';
 import { inBackground } from '../base/eventually.js';
 import type { Attempt, Result } from './api.js';
 import { OpenAttempt } from './attempt.js';
 import { classify, type Finding, IGNORE, overrule, SUCCESS } from './classify.js';
 import type { CallOptions, CallState, Context } from './context.js';
-import { readSpan } from './settings.js';
 import type { Target } from './target.js';
 
 export type Work<Value> = (attempt: Attempt) => Value | PromiseLike<Value>;

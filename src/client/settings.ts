@@ -1,6 +1,6 @@
 import { PromiseGate } from '../backpressure/gate/index.js';
 import { type Clock, readClock, systemClock } from '../base/clock.js';
-import { readDuration } from '../base/duration.js';
+import { readDuration, readSpan } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
 import { checkFields, readCount } from '../base/options.js';
 import type { Limiter } from '../limiter/api.js';
@@ -72,12 +72,6 @@ function readBreaker(options: BreakerOptions): BreakerSettings {
     cooldown: readSpan('breaker.cooldown', cooldown),
     trials: readCount('breaker.trials', trials, 1),
   };
-}
-
-export function readSpan(field: string, value: unknown): number {
-  const ms = readDuration(field, value);
-  if (ms === 0) throw invalid(field, value, 'use a time above 0');
-  return ms;
 }
 
 function readAtLeast(field: string, value: unknown, least: number): number {

@@ -1,5 +1,6 @@
 // The `google.rpc.Status` message that the trailer `grpc-status-details-bin` holds.
 import protobuf from 'protobufjs/minimal.js';
+import { memoized } from '../base/memo.js';
 
 const RETRY_INFO = 'type.googleapis.com/google.rpc.RetryInfo';
 const ERROR_INFO = 'type.googleapis.com/google.rpc.ErrorInfo';
@@ -12,12 +13,15 @@ type Field = number | string | Buffer;
 
 /** With an `ErrorInfo` that names the reason, and a `RetryInfo` unless the wait is `Infinity`. */
 export function writeDetails(code: number, message: string, reason: string, waitMs: number): Buffer {
-  const details = [encode(ERROR_INFO, encode(reason, ERROR_DOMAIN))];
-  if (waitMs < Infinity) {
-    const ms = Math.ceil(waitMs);
-    details.push(encode(RETRY_INFO, encode(encode(Math.floor(ms / 1000), (ms % 1000) * 1e6))));
-  }
+  const details = [errorInfo(reason)];
+  if (waitMs < Infinity) details.push(retryInfo(Math.ceil(waitMs)));
   return encode(code, message, details);
+}
+
+const errorInfo = memoized((reason) => encode(ERROR_INFO, encode(reason, ERROR_DOMAIN)));
+
+function retryInfo(ms: number): Buffer {
+  return encode(RETRY_INFO, encode(encode(Math.floor(ms / 1000), (ms % 1000) * 1e6)));
 }
 
 /** The wait of its `RetryInfo` in milliseconds; `undefined` if it has none, or is malformed. */

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { getEventListeners } from 'node:events';
 import { describe, expect, it } from 'vitest';
-import { createGate, OptionError, RejectedError } from '../../src/index.js';
+import { createGate, manualClock, OptionError, RejectedError } from '../../src/index.js';
 import { countOf, rig } from './support.js';
 
 describe('a fixed gate', () => {
@@ -200,3 +200,29 @@ it.each([{ cost: 0 }, { priority: 'high' }, { caller: 7 }, { signal: {} }, { wei
     await expect(createGate().run(() => {}, options)).rejects.toThrow(OptionError);
   },
 );
+
+describe('a fixed gate that has seen only very short calls', () => {
+  async function setup() {
+    const clock = manualClock(0);
+    const gate = createGate({ concurrency: 1, maxWait: '1s', clock });
+    for (let i = 0; i < 300; i++) await gate.run(() => {});
+    return { clock, gate };
+  }
+
+  it('still times waits, and starts the next in turn', async () => {
+    const { clock, gate } = await setup();
+    const waits = [];
+    gate.on('admit', ({ waitedMs }) => waits.push(waitedMs));
+    const permit = await gate.acquire();
+    const next = gate.run(() => 'ran');
+    await clock.advance(999);
+    permit.release();
+    expect([await next, waits]).toEqual(['ran', [0, 999]]);
+  });
+
+  it('notices when they become slow', async () => {
+    const { clock, gate } = await setup();
+    for (let i = 0; i < 1000; i++) await gate.run(() => clock.advance(100));
+    expect(gate.stats().serviceMs).toBeCloseTo(100, -1);
+  });
+});

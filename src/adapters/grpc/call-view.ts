@@ -16,6 +16,7 @@ export class CallView implements RequestView<IncomingCall>, IncomingCall {
   gone = false;
   private readonly call: ServerInterceptingCallInterface;
   private onGone: (() => void) | undefined = undefined;
+  private leaving: AbortController | undefined = undefined;
   private names: readonly string[] | null | undefined = undefined;
 
   constructor(path: string, metadata: Metadata, call: ServerInterceptingCallInterface) {
@@ -46,6 +47,12 @@ export class CallView implements RequestView<IncomingCall>, IncomingCall {
     return this.names ?? undefined;
   }
 
+  get signal(): AbortSignal {
+    this.leaving ??= new AbortController();
+    if (this.gone) this.leaving.abort();
+    return this.leaving.signal;
+  }
+
   header(name: string): string | undefined {
     return name === 'host' ? this.call.getHost() : headerOf(this.metadata, name);
   }
@@ -58,6 +65,7 @@ export class CallView implements RequestView<IncomingCall>, IncomingCall {
 
   leave(): void {
     this.gone = true;
+    this.leaving?.abort();
     this.onGone?.();
   }
 }

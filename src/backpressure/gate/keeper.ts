@@ -21,6 +21,8 @@ const CLOSED: Refusal = { reason: 'closed', retryAfterMs: Infinity };
 const TOO_COSTLY: Refusal = { reason: 'cost-too-high', retryAfterMs: Infinity };
 /** The hint before any call has ended. */
 const BLIND_RETRY_MS = 1000;
+/** In place of the time, for a call that needs none: to read the clock twice is half of a gate's cost. */
+const UNTIMED = Number.MIN_SAFE_INTEGER;
 
 /** Enforces the limit, synchronously: it hands out slots, takes them back, and tells the estimator how that went. */
 export class Keeper implements Issuer, QueueOwner {
@@ -57,8 +59,9 @@ export class Keeper implements Issuer, QueueOwner {
   }
 
   enter(options: EntryOptions): Ticket {
-    const now = this.clock.now();
-    const ticket = new Ticket(this, options, now);
+    const ticket = new Ticket(this, options, UNTIMED);
+    if (this.needsTime(ticket)) ticket.since = this.clock.now();
+    const now = ticket.since;
     this.loop?.arrived();
     if (this.shares.size > 0) ticket.share = this.shares.get(ticket.caller);
     if (this.closing !== undefined) this.refuse(ticket, CLOSED, now);
@@ -80,16 +83,14 @@ export class Keeper implements Issuer, QueueOwner {
   }
 
   release(ticket: Ticket, outcome: Outcome | 'abandoned'): void {
-    const now = this.clock.now();
     ticket.state = 'ended';
     this.inFlight = --this.running === 0 ? 0 : this.inFlight - ticket.cost;
     if (ticket.share !== undefined) ticket.share.inFlight -= ticket.cost;
-    this.service.ended(ticket.since, this.running, now);
-    // Only answered calls set what is usual, or a service on which everyone times out would come to seem well.
-    if (outcome === 'success') this.service.add(now - ticket.since);
-    const verdict = outcome === 'abandoned' ? this.service.outcomeOfAbandoned(now - ticket.since) : outcome;
-    if (verdict !== 'ignore') this.sample(ticket, verdict === 'overload', now);
-    this.dispatch(now);
+    if (ticket.since !== UNTIMED || this.queue.size > 0) {
+      const now = this.clock.now();
+      if (ticket.since !== UNTIMED) this.learn(ticket, outcome, now);
+      this.dispatch(now);
+    }
     if (this.running === 0) this.onIdle?.();
   }
 
@@ -146,6 +147,12 @@ export class Keeper implements Issuer, QueueOwner {
     return this.closing;
   }
 
+  /** Under a fixed limit, a call that starts at once is timed only for the mean. */
+  private needsTime(ticket: Ticket): boolean {
+    if (this.estimator !== undefined || this.loop !== undefined) return true;
+    return this.queue.size > 0 || !this.fits(ticket) || this.service.wantsSample();
+  }
+
   /** A call that costs more than an estimator's whole limit runs alone. */
   private fits(ticket: Ticket): boolean {
     return this.inFlight + ticket.cost <= this.limit + ROUNDING || this.running === 0;
@@ -172,6 +179,14 @@ export class Keeper implements Issuer, QueueOwner {
     ticket.refusal = refusal;
     if (this.events.heard) this.events.emit('refuse', { ...refusal, ...describe(ticket, now - ticket.since) });
     ticket.announce();
+  }
+
+  private learn(ticket: Ticket, outcome: Outcome | 'abandoned', now: number): void {
+    this.service.ended(ticket.since, this.running, now);
+    // Only answered calls set what is usual, or a service on which everyone times out would come to seem well.
+    if (outcome === 'success') this.service.add(now - ticket.since);
+    const verdict = outcome === 'abandoned' ? this.service.outcomeOfAbandoned(now - ticket.since) : outcome;
+    if (verdict !== 'ignore') this.sample(ticket, verdict === 'overload', now);
   }
 
   private sample({ since, cost, inFlight }: Ticket, overloaded: boolean, now: number): void {

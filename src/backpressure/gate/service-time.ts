@@ -6,6 +6,7 @@ const MEMORY = 200;
 const LEAST_TAIL_MS = 1;
 /** In tails. Calls that hang for good must not excuse every wait. */
 const MOST_STALL = 100;
+const TIMED_ONE_IN = 16;
 
 /** How long calls have lately held their slots. The queue's sense of a long wait is drawn from it. */
 export class ServiceTime {
@@ -13,6 +14,7 @@ export class ServiceTime {
   meanMs = 0;
   private variance = 0;
   private samples = 0;
+  private untimed = 0;
   /** When half of the slots had last changed hands, and how many calls from before then are still running. */
   private turnedOverAt = -Infinity;
   private holdovers = 0;
@@ -33,6 +35,13 @@ export class ServiceTime {
   tailMsAt(now: number): number {
     const { tailMs } = this;
     return Math.max(tailMs, Math.min(2 * (now - this.turnedOverAt), MOST_STALL * tailMs));
+  }
+
+  /** Calls of under a millisecond, beside which the clock is costly, need be timed only now and then. */
+  wantsSample(): boolean {
+    if (this.samples < MEMORY || this.meanMs >= LEAST_TAIL_MS) return true;
+    this.untimed = (this.untimed + 1) % TIMED_ONE_IN;
+    return this.untimed === 0;
   }
 
   /** Hears of each call that ends, with or without a sample, and how many are left `running`. */
