@@ -115,6 +115,7 @@ const works = {
   fill: () => filled(range(job.count).map((id) => `${id}`.padEnd(job.bytes))),
 
   async backlog() {
+    await driver.fill(job.name, []);
     const source = await driver.source(job.name);
     const before = memory();
     const limiter = createLimiter({ limit: job.rate, per: '1s', burst: job.rate / 10 });

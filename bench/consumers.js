@@ -46,8 +46,8 @@ export function consumers() {
     for (const [name, slots, count] of [
       ['RabbitMQ', 10, 10_000],
       ['RabbitMQ', 200, 20_000],
-      ['SQS stand-in', 10, 2000],
-      ['SQS stand-in', 100, 4000],
+      ['SQS stand-in', 10, 3000],
+      ['SQS stand-in', 100, 5000],
     ]) {
       report(`${name}, ${slots} slots`, await on[name]({ work: 'idle', slots, count }), RATE);
     }

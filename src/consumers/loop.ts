@@ -96,6 +96,10 @@ export class Loop<Message> implements Consumer<Message>, Intake<Message>, Forema
     if (delivery.state === 'ready' || delivery.state === 'resting') this.end(delivery, 'returned');
   }
 
+  loseAll(): void {
+    for (const delivery of [...this.held]) this.lose(delivery);
+  }
+
   report(error: unknown): void {
     this.counts.errors++;
     this.events.warn('error', { error }, "a consumer's call to its broker failed");

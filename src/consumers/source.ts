@@ -27,6 +27,7 @@ export interface Intake<Message> {
   offer(delivery: Delivery<Message>): void;
   /** The broker has taken the message back. A handler that is running is told, and keeps its slot until it ends. */
   lose(delivery: Delivery<Message>): void;
+  loseAll(): void;
   /** A call to the broker has failed, and the binding goes on. */
   report(error: unknown): void;
   /** The binding cannot go on. */

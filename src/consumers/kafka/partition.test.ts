@@ -7,9 +7,9 @@ const { array, constantFrom, integer, record, tuple } = fc;
 
 /**
  * One partition, as KafkaJS runs it: a fetch begins after the offset last resolved, a rebalance goes back to the
- * commit, a pause outlives a rebalance, and whatever is resolved is committed after each batch.
+ * commit, a pause outlives a rebalance, and a client that `commitsItself` commits what is resolved after each batch.
  */
-function modelClient({ clock, offsets, fetchSize, onCommit }) {
+function modelClient({ clock, offsets, fetchSize, commitsItself, onCommit }) {
   const listeners = {};
   const sleep = (ms) => new Promise<void>((resolve) => clock.after(ms, resolve));
   const model = { position: 0, committed: 0, paused: false, assigned: true, running: true, pending: [] };
@@ -36,7 +36,7 @@ function modelClient({ clock, offsets, fetchSize, onCommit }) {
         },
         isStale: () => false,
       });
-      if (model.position !== model.committed) commit(model.position);
+      if (commitsItself && model.position !== model.committed) commit(model.position);
     }
   }
   const client = {
@@ -60,11 +60,12 @@ const histories = record({
   // When, and whether the partition is still ours afterwards.
   rebalances: array(tuple(integer({ min: 0, max: 12_000 }), fc.boolean()), { maxLength: 4 }),
   fetchSize: integer({ min: 1, max: 30 }),
+  commitsItself: fc.boolean(),
   high: integer({ min: 1, max: 20 }),
 });
 
 it('handles every offset in order, one at a time, and commits none that is unfinished', async () => {
-  const property = fc.asyncProperty(histories, async ({ messages, rebalances, fetchSize, high }) => {
+  const property = fc.asyncProperty(histories, async ({ messages, rebalances, fetchSize, commitsItself, high }) => {
     const clock = manualClock();
     const offsets = [];
     for (const [gap] of messages) offsets.push((offsets.at(-1) ?? -1) + gap);
@@ -74,7 +75,7 @@ it('handles every offset in order, one at a time, and commits none that is unfin
       if (offsets.some((each) => each < offset && !finished.includes(each))) faults.push(`${what} ${offset}`);
     };
     const onCommit = (offset) => check('committed', offset);
-    const { client, model, sleep } = modelClient({ clock, offsets, fetchSize, onCommit });
+    const { client, model, sleep } = modelClient({ clock, offsets, fetchSize, commitsItself, onCommit });
     let running = 0;
     async function handler({ message: { offset } }) {
       if (running++ > 0) faults.push(`overlap at ${offset}`);

@@ -60,6 +60,7 @@ export class Partition implements Holder<KafkaMessage> {
     const first = BigInt((messages[0] as KafkaRecord).offset);
     // The group has been set back, or another member has moved it on.
     if (first < this.floor || first > this.unfinished) this.forget(first);
+    if (this.batch === undefined) this.uncommitted = this.finished;
     this.batch = batch;
     this.append(messages);
     this.offerNext();
@@ -158,9 +159,10 @@ export class Partition implements Holder<KafkaMessage> {
   /** Starts afresh at `offset`. A handler that is running still has to end before the next may start. */
   private forget(offset: bigint): void {
     this.trim(0);
+    if (offset < this.floor) this.uncommitted = undefined;
     this.floor = offset;
     this.taken = offset - 1n;
-    this.finished = this.uncommitted = undefined;
+    this.finished = undefined;
     if (this.current !== undefined) this.shared.intake.lose(this.current);
   }
 

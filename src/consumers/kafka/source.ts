@@ -5,8 +5,8 @@ import { describeError } from '../describe-error.js';
 import { readClient, readName, type Settings } from '../settings.js';
 import type { Intake, Source } from '../source.js';
 import type { KafkaBatch, KafkaClient, KafkaConsumerOptions, KafkaMessage, TopicPartition } from './api.js';
+import { type Dialect, dialectOf, type Member } from './dialects.js';
 import { Partition, type Partitions, TURN_MS } from './partition.js';
-import { followRebalances, type Member } from './rebalances.js';
 
 /** Batches that the client hands over at once. It is the gate that bounds the work. */
 const BATCHES_AT_ONCE = 64;
@@ -20,7 +20,7 @@ export class KafkaSource implements Source<KafkaMessage>, Partitions, Member {
   readonly lastResort: Source<KafkaMessage>['lastResort'];
   halted = false;
   private readonly partitions = new Map<string, Partition>();
-  private readonly checkAssignment: () => void;
+  private readonly dialect: Dialect;
   private committing: Promise<void> | undefined = undefined;
   private cancelTick: Cancel;
   private closed = false;
@@ -34,10 +34,11 @@ export class KafkaSource implements Source<KafkaMessage>, Partitions, Member {
     this.low = low === undefined ? undefined : readCount('low', low, 0);
     if (low !== undefined && low >= high) throw invalid('low', low, `use less than high, which is ${high}`);
     this.lastResort = readDeadLetter(options.deadLetter);
-    this.checkAssignment = followRebalances(client, this);
-    this.cancelTick = clock.after(TURN_MS, () => this.tick());
+    this.dialect = dialectOf(client, this);
+    this.cancelTick = this.planTick();
     client
       .run({
+        ...this.dialect.runOptions,
         eachBatchAutoResolve: false,
         partitionsConsumedConcurrently: BATCHES_AT_ONCE,
         eachBatch: (batch) => this.take(batch),
@@ -60,8 +61,14 @@ export class KafkaSource implements Source<KafkaMessage>, Partitions, Member {
     this.closed = true;
     this.cancelTick();
     await this.committing;
-    await this.commit();
+    await this.commit().catch((error) => this.intake.report(error));
     await this.client.disconnect();
+  }
+
+  rebalancing(): void {
+    // The last chance to spare the next owner what is finished. A broker may refuse it by now, and that is no fault.
+    this.commit().catch(() => {});
+    this.suspend();
   }
 
   suspend(): void {
@@ -95,17 +102,24 @@ export class KafkaSource implements Source<KafkaMessage>, Partitions, Member {
     await partition.take(payload);
   }
 
+  /** It is the client that keeps the process alive, while it is connected. */
+  private planTick(): Cancel {
+    return this.clock.after(TURN_MS, () => this.tick(), true);
+  }
+
   private tick(): void {
-    this.cancelTick = this.clock.after(TURN_MS, () => this.tick());
+    this.cancelTick = this.planTick();
     try {
-      this.checkAssignment();
+      this.dialect.checkAssignment?.();
     } catch (error) {
       this.intake.fail(error);
     }
     for (const partition of this.partitions.values()) partition.tick();
-    this.committing ??= this.commit().then(() => {
-      this.committing = undefined;
-    });
+    this.committing ??= this.commit()
+      .catch((error) => this.intake.report(error))
+      .then(() => {
+        this.committing = undefined;
+      });
   }
 
   private async commit(): Promise<void> {
@@ -113,15 +127,11 @@ export class KafkaSource implements Source<KafkaMessage>, Partitions, Member {
       partition.uncommitted === undefined ? [] : [{ partition, finished: partition.uncommitted }],
     );
     if (due.length === 0) return;
-    try {
-      await this.client.commitOffsets(
-        due.map(({ partition, finished }) => ({ ...partition.place, offset: `${BigInt(finished) + 1n}` })),
-      );
-      for (const { partition, finished } of due)
-        if (partition.uncommitted === finished) partition.uncommitted = undefined;
-    } catch (error) {
-      this.intake.report(error);
-    }
+    await this.client.commitOffsets(
+      due.map(({ partition, finished }) => ({ ...partition.place, offset: `${BigInt(finished) + 1n}` })),
+    );
+    for (const { partition, finished } of due)
+      if (partition.uncommitted === finished) partition.uncommitted = undefined;
   }
 }
 

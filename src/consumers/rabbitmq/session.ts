@@ -9,7 +9,7 @@ const SLACK = 1.5;
 /** When the limit rises, the smallest subscriptions beyond this many are merged. */
 const MAX_SUBSCRIPTIONS = 6;
 
-interface Subscription {
+interface Subscription extends Holder<RabbitMessage> {
   readonly prefetch: number;
   tag: string;
   unacknowledged: number;
@@ -23,14 +23,13 @@ interface Subscription {
  * quorum queues. So the prefetch here is the sum of a few subscriptions: it grows by adding one, and shrinks by
  * cancelling some. What a cancelled one has yet to acknowledge still counts.
  */
-export class Session implements Holder<RabbitMessage> {
+export class Session {
   /** Messages that are to be rejected when they end, and not acknowledged. */
   readonly rejected = new WeakSet<RabbitMessage>();
   private readonly channel: RabbitChannel;
   private readonly queue: string;
   private readonly intake: Intake<RabbitMessage>;
   private readonly onCancelled: () => void;
-  private readonly deliveries = new Map<Delivery<RabbitMessage>, Subscription>();
   private readonly subscriptions: Subscription[] = [];
   private prefetch = 0;
   /** Unacknowledged messages of cancelled subscriptions. */
@@ -75,13 +74,10 @@ export class Session implements Holder<RabbitMessage> {
   /** The channel has closed, and the broker has its messages back. */
   lose(): void {
     this.open = false;
-    for (const delivery of this.deliveries.keys()) this.intake.lose(delivery);
+    this.intake.loseAll();
   }
 
-  settle(delivery: Delivery<RabbitMessage>, ending: Ending): void {
-    const subscription = this.deliveries.get(delivery) as Subscription;
-    const { message } = delivery;
-    this.deliveries.delete(delivery);
+  private settle(subscription: Subscription, message: RabbitMessage, ending: Ending): void {
     subscription.unacknowledged--;
     if (subscription.cancelled) this.stragglers--;
     if (!this.open) return;
@@ -105,14 +101,18 @@ export class Session implements Holder<RabbitMessage> {
   }
 
   private async subscribe(prefetch: number): Promise<void> {
-    const subscription = { prefetch, tag: '', unacknowledged: 0, cancelled: false };
+    const subscription: Subscription = {
+      prefetch,
+      tag: '',
+      unacknowledged: 0,
+      cancelled: false,
+      settle: ({ message }, ending) => this.settle(subscription, message, ending),
+    };
     await this.channel.prefetch(prefetch);
     const { consumerTag } = await this.channel.consume(this.queue, (message) => {
       if (message === null) return this.onCancelled();
-      const delivery = new Delivery(message, this);
-      this.deliveries.set(delivery, subscription);
       subscription.unacknowledged++;
-      this.intake.offer(delivery);
+      this.intake.offer(new Delivery(message, subscription));
     });
     subscription.tag = consumerTag;
     this.subscriptions.push(subscription);

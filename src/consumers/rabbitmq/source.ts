@@ -14,6 +14,7 @@ import { Session } from './session.js';
 const ADJUST_MS = 20;
 /** Tries at opening a channel. One may fail with the connection, but a client that recovers holds up the next. */
 const OPEN_ATTEMPTS = 3;
+const ENDED = 'The connection to RabbitMQ has ended: connect with { recovery: true }, and close it only after stop()';
 
 /** Keeps one session going, and begins another whenever its channel closes. */
 export class RabbitSource implements Source<RabbitMessage> {
@@ -73,10 +74,9 @@ export class RabbitSource implements Source<RabbitMessage> {
       if (this.halted) await channel.close();
       else this.begin(channel);
     } catch (cause) {
-      const message = 'The connection to RabbitMQ has ended. To outlive that, connect with { recovery: true }';
       if (attempt < OPEN_ATTEMPTS)
         this.later(recoveryDelay(attempt, this.settings.random), () => this.open(attempt + 1));
-      else this.intake.fail(new Error(message, { cause }));
+      else this.intake.fail(new Error(ENDED, { cause }));
     }
   }
 

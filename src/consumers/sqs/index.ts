@@ -1,11 +1,10 @@
-import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
 import type { Consumer } from '../api.js';
 import type { LagMonitor } from '../lag/api.js';
 import { Monitor } from '../lag/monitor.js';
 import { Loop } from '../loop.js';
 import { readSettings } from '../settings.js';
 import type { SqsConsumerOptions, SqsMessage, SqsMonitorOptions } from './api.js';
-import { deadline, Queue } from './queue.js';
+import { Queue } from './queue.js';
 import { SqsSource } from './source.js';
 
 export { createThrottle } from '../lag/throttle.js';
@@ -29,15 +28,6 @@ export function consume(options: SqsConsumerOptions): Consumer<SqsMessage> {
 export function monitorLag(options: SqsMonitorOptions): LagMonitor {
   return new Monitor(options, ['queueUrl'], () => {
     const queue = new Queue(options);
-    return {
-      async read() {
-        const command = new GetQueueAttributesCommand({
-          QueueUrl: queue.url,
-          AttributeNames: ['ApproximateNumberOfMessages'],
-        });
-        const { Attributes } = await queue.client.send(command, deadline());
-        return { lag: Number(Attributes?.ApproximateNumberOfMessages) };
-      },
-    };
+    return { read: async () => ({ lag: await queue.countVisible() }) };
   });
 }

@@ -2,6 +2,7 @@ import {
   type BatchResultErrorEntry,
   ChangeMessageVisibilityBatchCommand,
   DeleteMessageBatchCommand,
+  GetQueueAttributesCommand,
   ReceiveMessageCommand,
   SendMessageCommand,
 } from '@aws-sdk/client-sqs';
@@ -12,14 +13,9 @@ import type { SqsMessage, SqsQueue } from './api.js';
 export const BATCH_SIZE = 10;
 const CALL_TIMEOUT_MS = 10_000;
 
-/** By default the SDK waits for ever on a connection that has gone silent. */
-export function deadline(extraMs = 0): { abortSignal: AbortSignal } {
-  return { abortSignal: AbortSignal.timeout(CALL_TIMEOUT_MS + extraMs) };
-}
-
 /** The calls that are made on one queue. A batch call returns its failures, each with its entry's index as `Id`. */
 export class Queue {
-  readonly client: SqsQueue['client'];
+  private readonly client: SqsQueue['client'];
   readonly url: string;
   readonly isFifo: boolean;
 
@@ -27,6 +23,15 @@ export class Queue {
     this.client = readClient('client', client, 'send', 'use an SQSClient from @aws-sdk/client-sqs');
     this.url = readName(field, queueUrl);
     this.isFifo = queueUrl.endsWith('.fifo');
+  }
+
+  async countVisible(): Promise<number> {
+    const command = new GetQueueAttributesCommand({
+      QueueUrl: this.url,
+      AttributeNames: ['ApproximateNumberOfMessages'],
+    });
+    const { Attributes } = await inTime((options) => this.client.send(command, options));
+    return Number(Attributes?.ApproximateNumberOfMessages);
   }
 
   async receive(count: number, visibilitySeconds: number, waitSeconds: number): Promise<SqsMessage[]> {
@@ -39,13 +44,13 @@ export class Queue {
       // Older SDKs drop the newer `MessageSystemAttributeNames`, and the order of a FIFO queue would go with it.
       AttributeNames: ['All'],
     });
-    return (await this.client.send(command, deadline(1000 * waitSeconds))).Messages ?? [];
+    return (await inTime((options) => this.client.send(command, options), 1000 * waitSeconds)).Messages ?? [];
   }
 
   async delete(messages: readonly SqsMessage[]): Promise<BatchResultErrorEntry[]> {
     const Entries = messages.map(({ ReceiptHandle }, index) => ({ Id: `${index}`, ReceiptHandle }));
     const command = new DeleteMessageBatchCommand({ QueueUrl: this.url, Entries });
-    return (await this.client.send(command, deadline())).Failed ?? [];
+    return (await inTime((options) => this.client.send(command, options))).Failed ?? [];
   }
 
   /** Hides each message for so many seconds from now. */
@@ -56,7 +61,7 @@ export class Queue {
       VisibilityTimeout: seconds,
     }));
     const command = new ChangeMessageVisibilityBatchCommand({ QueueUrl: this.url, Entries });
-    return (await this.client.send(command, deadline())).Failed ?? [];
+    return (await inTime((options) => this.client.send(command, options))).Failed ?? [];
   }
 
   /** Nothing is added to the copy, which might then be too large or have too many attributes. */
@@ -75,6 +80,17 @@ export class Queue {
         MessageDeduplicationId: MessageId,
       }),
     });
-    await this.client.send(command, deadline());
+    await inTime((options) => this.client.send(command, options));
   }
+}
+
+/** By default the SDK waits for ever on a connection that has gone silent. */
+function inTime<Output>(
+  call: (options: { abortSignal: AbortSignal }) => Promise<Output>,
+  extraMs = 0,
+): Promise<Output> {
+  // `AbortSignal.timeout` would keep a timer for each call long after its answer.
+  const controller = new AbortController();
+  const timer = setTimeout(() => controller.abort(new Error('SQS did not answer')), CALL_TIMEOUT_MS + extraMs).unref();
+  return call({ abortSignal: controller.signal }).finally(() => clearTimeout(timer));
 }
