@@ -1,6 +1,5 @@
 import { rulesIn } from '../policy/build.js';
 import type { PolicyFile } from '../policy/schema.js';
-import { kindOf } from '../policy/store-schema.js';
 import { hasNoLimit } from '../rules/schema/rule.js';
 import type { Setup } from './pass.js';
 
@@ -19,6 +18,5 @@ export function candidateOf(name: string, file: PolicyFile): Candidate {
     jwt: jwt?.jwksUrl === undefined ? jwt : undefined,
     rules: rules.filter((rule) => rule.allow !== undefined || !hasNoLimit(rule)),
   };
-  const maxKeys = kindOf(file.store) === 'Redis' ? Number.MAX_SAFE_INTEGER : file.store?.maxKeys;
-  return { name, file, setup: { config, maxKeys } };
+  return { name, file, setup: { config, maxKeys: file.store?.maxKeys } };
 }

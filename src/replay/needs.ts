@@ -29,12 +29,12 @@ export function wantedBy(candidates: readonly Candidate[]): Omit<Wanted, 'fields
 }
 
 /** Whether nothing that comes from one logged address can bear on a request from another. */
-function keepsAddressesApart({ file, setup: { config } }: Candidate): boolean {
+function keepsAddressesApart({ setup: { config, maxKeys } }: Candidate): boolean {
   return (
     config.rules.flatMap(keysOf).every((key) => key.includes('ip')) &&
     proxyHeaderOf(config) === undefined &&
     !hasCallers(config) &&
-    file.store?.maxKeys === undefined
+    maxKeys === undefined
   );
 }
 

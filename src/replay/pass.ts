@@ -9,7 +9,7 @@ import type { Timeline } from './timeline.js';
 /** A policy as plain data, which can go to another thread. */
 export interface Setup {
   readonly config: PolicyConfig;
-  /** Of the memory store that stands in for the policy's own. */
+  /** Of the memory store that stands in for the policy's own. Without it, there is no cap. */
   readonly maxKeys: number | undefined;
   /** Leave out the requests that a rule turns away before any limit is asked. Default false. */
   readonly limitsOnly?: boolean;

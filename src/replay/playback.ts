@@ -11,6 +11,7 @@ import { type Entry, headerIn } from './logs/entry.js';
 import type { Setup } from './pass.js';
 import { clientOf, type Outcome, Tally } from './tally.js';
 import type { Timeline } from './timeline.js';
+import { UnsweptStore } from './unswept-store.js';
 
 /** What nginx, Caddy and Traefik log for a client that left before any status. */
 const CLIENT_LEFT = 499;
@@ -51,7 +52,8 @@ export class Playback {
 
   constructor({ config, maxKeys, limitsOnly = false }: Setup, timeline: Timeline) {
     this.clock = new VirtualTime(timeline.start);
-    this.rules = new RuleSet({ ...config, headers: ['none'], store: memoryStore({ maxKeys }) }, this.clock, ignore);
+    const store = maxKeys === undefined ? new UnsweptStore(this.clock) : memoryStore({ maxKeys });
+    this.rules = new RuleSet({ ...config, headers: ['none'], store }, this.clock, ignore);
     const { callers, keyPlaces, routes } = this.rules;
     this.directory = { addresses: new AddressBook(config), callers, keyPlaces, routes };
     this.limitsOnly = limitsOnly;

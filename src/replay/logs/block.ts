@@ -1,39 +1,104 @@
+// A block is entries as bytes: how many, their numbers, and then their texts, one to a line.
 import { type Entry, UNKNOWN } from './entry.js';
+import type { Run } from './merge.js';
 
 const NUMBERS = 3;
+const NUMBER_BYTES = 8;
 const TEXTS = 4;
+/** A merge holds one block of each run that overlaps another. */
+const ENTRIES_PER_BLOCK = 256;
+const LINE_FEED = 10;
+const MAX_ASCII = 127;
+/** In UTF-8, for each UTF-16 unit. */
+const MAX_BYTES_PER_UNIT = 3;
 
-/** Entries as bytes: how many, their numbers, and then their texts, one to a line. */
-export function packBlock(entries: readonly Entry[], withTargets: boolean): Buffer {
-  const numbers = new Float64Array(1 + NUMBERS * entries.length);
-  const texts: string[] = [];
-  let at = 0;
-  numbers[at++] = entries.length;
-  for (const entry of entries) {
-    numbers[at++] = entry.time;
-    numbers[at++] = entry.durationMs;
-    numbers[at++] = entry.status;
-    texts.push(entry.peer, entry.method, withTargets ? entry.target : UNKNOWN, entry.headers);
+/** Gathers entries, and gives them as a sorted run. It copies each at once, so that the collector has none to keep. */
+export class RunBuilder {
+  private readonly withTargets: boolean;
+  private numbers: number[] = [];
+  /** Where each entry's texts start in `text`, and where the last one's end. */
+  private starts: number[] = [0];
+  private text = Buffer.allocUnsafeSlow(2 ** 14);
+
+  constructor(withTargets: boolean) {
+    this.withTargets = withTargets;
   }
-  return Buffer.concat([new Uint8Array(numbers.buffer), Buffer.from(texts.join('\n'))]);
+
+  add({ time, durationMs, status, peer, method, target, headers }: Entry): void {
+    const kept = this.withTargets ? target : UNKNOWN;
+    const start = this.starts[this.starts.length - 1] as number;
+    const most = start + TEXTS + MAX_BYTES_PER_UNIT * (peer.length + method.length + kept.length + headers.length);
+    if (most > this.text.length) this.text = Buffer.concat([this.text], 2 * most);
+    this.numbers.push(time, durationMs, status);
+    this.starts.push(this.write(headers, this.write(kept, this.write(method, this.write(peer, start)))));
+  }
+
+  /** It is empty again afterwards. */
+  take(): Run<Uint8Array> {
+    const { numbers } = this;
+    const timeOf = (index: number): number => numbers[NUMBERS * index] as number;
+    const order = this.starts.slice(1).map((_, index) => index);
+    order.sort((a, b) => timeOf(a) - timeOf(b));
+    const blocks: Uint8Array[] = [];
+    for (let at = 0; at < order.length; at += ENTRIES_PER_BLOCK)
+      blocks.push(this.pack(order.slice(at, at + ENTRIES_PER_BLOCK)));
+    const from = order[0] === undefined ? Infinity : timeOf(order[0]);
+    this.numbers = [];
+    this.starts = [0];
+    return { from, count: order.length, blocks };
+  }
+
+  /** Returns where the next text goes. For texts this short, a loop is quicker than a call to `Buffer`. */
+  private write(value: string, start: number): number {
+    const { text } = this;
+    let end = start + value.length;
+    for (let at = 0; at < value.length; at++) {
+      const code = value.charCodeAt(at);
+      text[start + at] = code;
+      if (code <= MAX_ASCII) continue;
+      end = start + text.write(value, start);
+      break;
+    }
+    text[end] = LINE_FEED;
+    return end + 1;
+  }
+
+  private pack(indexes: readonly number[]): Uint8Array {
+    const { numbers, starts, text } = this;
+    let end = (1 + NUMBERS * indexes.length) * NUMBER_BYTES;
+    const size = indexes.reduce((sum, index) => sum + (starts[index + 1] as number) - (starts[index] as number), end);
+    const block = new Uint8Array(size);
+    const figures = new DataView(block.buffer);
+    let figure = 1;
+    figures.setFloat64(0, indexes.length, true);
+    for (const index of indexes) {
+      for (let at = 0; at < NUMBERS; at++)
+        figures.setFloat64(NUMBER_BYTES * figure++, numbers[NUMBERS * index + at] as number, true);
+      const stop = starts[index + 1] as number;
+      for (let at = starts[index] as number; at < stop; at++) block[end++] = text[at] as number;
+    }
+    return block;
+  }
 }
 
-/** As UTF-8. */
-export function textOf(bytes: Uint8Array): string {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
+/** A view of the same memory. */
+export function asBuffer(bytes: Uint8Array): Buffer {
+  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 }
 
-export function unpackBlock(bytes: Uint8Array): Entry[] {
-  const copy = (count: number): Float64Array => new Float64Array(new Uint8Array(bytes.subarray(0, 8 * count)).buffer);
-  const count = copy(1)[0] as number;
-  const numbers = copy(1 + NUMBERS * count);
-  const texts = textOf(bytes.subarray(numbers.byteLength)).split('\n');
+export function unpackBlock(block: Uint8Array): Entry[] {
+  const view = new DataView(block.buffer, block.byteOffset);
+  const figure = (at: number): number => view.getFloat64(at * NUMBER_BYTES, true);
+  const count = figure(0);
+  const texts = asBuffer(block)
+    .toString('utf8', (1 + NUMBERS * count) * NUMBER_BYTES)
+    .split('\n');
   const entries: Entry[] = [];
   for (let number = 1, text = 0; entries.length < count; number += NUMBERS, text += TEXTS) {
     entries.push({
-      time: numbers[number] as number,
-      durationMs: numbers[number + 1] as number,
-      status: numbers[number + 2] as number,
+      time: figure(number),
+      durationMs: figure(number + 1),
+      status: figure(number + 2) | 0,
       peer: texts[text] as string,
       method: texts[text + 1] as string,
       target: texts[text + 2] as string,

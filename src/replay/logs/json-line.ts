@@ -101,7 +101,7 @@ class DialectReader {
     return {
       time: Math.max(0, time - Math.round(sinceStart)),
       durationMs,
-      status: statusIn(first(fields.status, line)),
+      status: this.statusOf(line),
       peer,
       method,
       target: oneLine(query === undefined ? (target ?? UNKNOWN) : `${target}?${query}`),
@@ -118,6 +118,14 @@ class DialectReader {
       if (address !== undefined) return address;
     }
     return undefined;
+  }
+
+  private statusOf(line: Json): number {
+    for (const get of this.fields.status) {
+      const status = statusIn(get(line));
+      if (status !== 0) return status;
+    }
+    return 0;
   }
 
   private durationOf(line: Json): number {

@@ -1,5 +1,6 @@
 import { workerData } from 'node:worker_threads';
 import { answerWith } from '../thread.js';
-import { pieceParser } from './piece-parser.js';
+import { PieceParser } from './piece-parser.js';
 
-answerWith(pieceParser(workerData));
+const parser = new PieceParser(workerData);
+answerWith((piece: Uint8Array) => parser.parse(piece));

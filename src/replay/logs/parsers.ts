@@ -1,24 +1,24 @@
 import { CORES, Thread } from '../thread.js';
-import { type ParsedPiece, pieceParser, type Wanted } from './piece-parser.js';
+import { type ParsedPiece, PieceParser, type Wanted } from './piece-parser.js';
 
 /** A thread takes as long to start as this much takes to parse. */
 const BYTES_WORTH_THREADS = 2 ** 20;
-/** A piece's entries die together, and room for all of them spares the collector from copying any. */
-const YOUNG_GENERATION_MB = 96;
+/** Next to nothing outlives its line, so more would only take memory. */
+const YOUNG_GENERATION_MB = 12;
 
 type Parser = Thread<Uint8Array, ParsedPiece>;
 
 /** Parses pieces of logs: here while they are few, and then on a thread for each core. */
 export class Parsers {
   private readonly wanted: Wanted;
-  private readonly parseHere: (piece: Uint8Array) => ParsedPiece;
+  private readonly here: PieceParser;
   private threads: readonly Parser[] | undefined = undefined;
   private bytes = 0;
   private turn = 0;
 
   constructor(wanted: Wanted) {
     this.wanted = wanted;
-    this.parseHere = pieceParser(wanted);
+    this.here = new PieceParser(wanted);
   }
 
   /** How many pieces must be under way for no thread to stand idle. */
@@ -29,7 +29,7 @@ export class Parsers {
   /** It takes the piece's memory away. */
   parse(piece: Uint8Array): Promise<ParsedPiece> {
     this.bytes += piece.length;
-    if (this.bytes < BYTES_WORTH_THREADS) return Promise.resolve(this.parseHere(piece));
+    if (this.bytes < BYTES_WORTH_THREADS) return Promise.resolve(this.here.parse(piece));
     this.threads ??= Array.from({ length: CORES }, () => this.start());
     return (this.threads[this.turn++ % CORES] as Parser).ask(piece, [piece.buffer as ArrayBuffer]);
   }

@@ -1,7 +1,6 @@
-import { packBlock, textOf } from './block.js';
+import { asBuffer, RunBuilder } from './block.js';
 import { Census, type CensusData } from './census.js';
 import type { Fields } from './dialects.js';
-import type { Entry } from './entry.js';
 import { LineParser } from './line-parser.js';
 import type { Run } from './merge.js';
 import { type Sharding, sharder } from './shard.js';
@@ -25,42 +24,49 @@ export interface ParsedPiece {
 /** Only the start of a longer line is read. */
 export const MAX_LINE_LENGTH = 2 ** 18;
 
-/** A merge holds one block of each run that overlaps another. */
-const ENTRIES_PER_BLOCK = 512;
+/** Text in smaller parts stays in the processor's cache while it is worked on. */
+const PART_BYTES = 2 ** 15;
 const LINE_BREAK = /\r\n?|\n/;
 
-/** Makes the function that turns whole lines of UTF-8 into sorted runs. */
-export function pieceParser({ headerNames, targets, fields, sharding }: Wanted): (piece: Uint8Array) => ParsedPiece {
-  const parser = new LineParser(headerNames, fields);
-  const shardOf = sharder(sharding);
-  return (piece) => {
-    const text = textOf(piece);
+/** Turns whole lines of UTF-8 into sorted runs. */
+export class PieceParser {
+  private readonly headerNames: readonly string[];
+  private readonly parser: LineParser;
+  private readonly shardOf: (peer: string) => number;
+  private readonly builders: readonly RunBuilder[];
+
+  constructor({ headerNames, targets, fields, sharding }: Wanted) {
+    this.headerNames = headerNames;
+    this.parser = new LineParser(headerNames, fields);
+    this.shardOf = sharder(sharding);
+    this.builders = Array.from({ length: sharding.count }, () => new RunBuilder(targets));
+  }
+
+  parse(piece: Uint8Array): ParsedPiece {
+    const bytes = asBuffer(piece);
+    const census = new Census(this.headerNames);
+    for (let start = 0, end = 0; start < bytes.length; start = end) {
+      end = bytes.indexOf('\n', start + PART_BYTES) + 1 || bytes.length;
+      this.parseLines(bytes.toString('utf8', start, end), census);
+    }
+    return { census, runs: this.builders.map((builder) => builder.take()) };
+  }
+
+  private parseLines(text: string, census: Census): void {
     const lines = text.includes('\r') ? text.split(LINE_BREAK) : text.split('\n');
     if (lines.at(-1) === '') lines.pop();
-    const census = new Census(headerNames);
-    const shards = Array.from({ length: sharding.count }, (): Entry[] => []);
     for (const whole of lines) {
       census.lines++;
       // Trimming drops a byte-order mark too, at the start of a file or of each of several that were joined.
       const line = (whole.length > MAX_LINE_LENGTH ? whole.slice(0, MAX_LINE_LENGTH) : whole).trim();
       if (line === '') continue;
-      const entry = parser.parse(line);
+      const entry = this.parser.parse(line);
       if (typeof entry === 'string') {
         census.skip(entry, line);
       } else {
         census.count(entry);
-        shards[shardOf(entry.peer)]?.push(entry);
+        this.builders[this.shardOf(entry.peer)]?.add(entry);
       }
     }
-    return { census, runs: shards.map((entries) => runOf(entries, targets)) };
-  };
-}
-
-function runOf(entries: Entry[], withTargets: boolean): Run<Uint8Array> {
-  entries.sort((a, b) => a.time - b.time);
-  const blocks: Uint8Array[] = [];
-  for (let start = 0; start < entries.length; start += ENTRIES_PER_BLOCK) {
-    blocks.push(packBlock(entries.slice(start, start + ENTRIES_PER_BLOCK), withTargets));
   }
-  return { from: entries[0]?.time ?? Infinity, count: entries.length, blocks };
 }

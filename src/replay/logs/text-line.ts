@@ -11,6 +11,7 @@ const COMMON = new RegExp(
 );
 /** What the combined format adds, and nginx's `main` after that. */
 const COMBINED = new RegExp(` \\S+ "(${TEXT})" "(${TEXT})"(?: "(${TEXT})")?`, 'y');
+const ZERO = '0'.charCodeAt(0);
 const COMBINED_HEADERS = ['referer', 'user-agent', 'x-forwarded-for'];
 
 interface Layout {
@@ -51,6 +52,7 @@ const ESCAPE = /\\(?:x([\da-f]{2})|(["\\]))/gi;
 
 /** Reads a line in the common or combined format, in a known layout, or else by its first time and first address. */
 export function parseTextLine(line: string, headerNames: readonly string[]): ParsedEntry | Lack {
+  // `COMMON` is slow to fail.
   const common = line.includes('[') ? COMMON.exec(line) : null;
   const time = common === null ? NaN : parseTime(common[3]);
   if (common === null || Number.isNaN(time)) return parseLayout(line, headerNames) ?? parseLoosely(line);
@@ -60,7 +62,7 @@ export function parseTextLine(line: string, headerNames: readonly string[]): Par
   return {
     time,
     durationMs: -1,
-    status: statusIn(common[6]),
+    status: common[6] === undefined ? 0 : statusOfDigits(common[6]),
     peer,
     method: common[4] ?? UNKNOWN,
     target: targetOf(common[5]),
@@ -68,6 +70,11 @@ export function parseTextLine(line: string, headerNames: readonly string[]): Par
     format: 'common or combined',
     inWholeSeconds: !written.includes('.'),
   };
+}
+
+/** `Number` on text is slow enough to show. */
+function statusOfDigits(digits: string): number {
+  return statusIn(100 * digits.charCodeAt(0) + 10 * digits.charCodeAt(1) + digits.charCodeAt(2) - 111 * ZERO);
 }
 
 function combinedHeaders(line: string, common: RegExpExecArray, names: readonly string[]): string {

@@ -34,7 +34,7 @@ export function findTime(line: string): string | undefined {
 /** Of a value that `parseTime` reads. */
 export function isInWholeSeconds(value: string | number): boolean {
   if (typeof value === 'number') return value < LAST_SECOND && Number.isInteger(value);
-  return !/[.,]|\d{12}/.test(value);
+  return !value.includes('.') && !/,|^\d{12}/.test(value);
 }
 
 function fromNumber(value: number): number {

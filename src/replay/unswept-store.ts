@@ -1,0 +1,20 @@
+import type { Clock } from '../base/clock.js';
+import { MemoryStore } from '../stores/memory/memory-store.js';
+import type { Operation, StoreAnswer } from '../stores/store.js';
+
+/**
+ * A memory store that keeps every key. Its answers are the same, since expired state counts as none. A log's minutes pass
+ * in milliseconds, so sweeping would take much of a replay's time, and the report keeps every caller anyway.
+ */
+export class UnsweptStore extends MemoryStore {
+  private readonly timerless: Clock;
+
+  constructor(clock: Clock) {
+    super({ maxKeys: Number.MAX_SAFE_INTEGER });
+    this.timerless = { now: () => clock.now(), wallNow: () => clock.wallNow(), after: () => () => {} };
+  }
+
+  override run(operation: Operation): StoreAnswer[] {
+    return super.run(operation, this.timerless);
+  }
+}
