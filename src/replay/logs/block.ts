@@ -15,9 +15,11 @@ const MAX_BYTES_PER_UNIT = 3;
 /** Gathers entries, and gives them as a sorted run. It copies each at once, so that the collector has none to keep. */
 export class RunBuilder {
   private readonly withTargets: boolean;
-  private numbers: number[] = [];
+  /** The arrays are used again for each run, so they may be longer than this. */
+  private count = 0;
+  private readonly numbers: number[] = [];
   /** Where each entry's texts start in `text`, and where the last one's end. */
-  private starts: number[] = [0];
+  private readonly starts: number[] = [0];
   private text = Buffer.allocUnsafeSlow(2 ** 14);
 
   constructor(withTargets: boolean) {
@@ -26,25 +28,28 @@ export class RunBuilder {
 
   add({ time, durationMs, status, peer, method, target, headers }: Entry): void {
     const kept = this.withTargets ? target : UNKNOWN;
-    const start = this.starts[this.starts.length - 1] as number;
+    const { numbers, starts } = this;
+    const index = this.count++;
+    const start = starts[index] as number;
     const most = start + TEXTS + MAX_BYTES_PER_UNIT * (peer.length + method.length + kept.length + headers.length);
     if (most > this.text.length) this.text = Buffer.concat([this.text], 2 * most);
-    this.numbers.push(time, durationMs, status);
-    this.starts.push(this.write(headers, this.write(kept, this.write(method, this.write(peer, start)))));
+    numbers[NUMBERS * index] = time;
+    numbers[NUMBERS * index + 1] = durationMs;
+    numbers[NUMBERS * index + 2] = status;
+    starts[index + 1] = this.write(headers, this.write(kept, this.write(method, this.write(peer, start))));
   }
 
   /** It is empty again afterwards. */
   take(): Run<Uint8Array> {
     const { numbers } = this;
     const timeOf = (index: number): number => numbers[NUMBERS * index] as number;
-    const order = this.starts.slice(1).map((_, index) => index);
+    const order = this.starts.slice(0, this.count).map((_, index) => index);
     order.sort((a, b) => timeOf(a) - timeOf(b));
     const blocks: Uint8Array[] = [];
     for (let at = 0; at < order.length; at += ENTRIES_PER_BLOCK)
       blocks.push(this.pack(order.slice(at, at + ENTRIES_PER_BLOCK)));
     const from = order[0] === undefined ? Infinity : timeOf(order[0]);
-    this.numbers = [];
-    this.starts = [0];
+    this.count = 0;
     return { from, count: order.length, blocks };
   }
 

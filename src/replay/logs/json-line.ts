@@ -10,6 +10,8 @@ type Getter = (line: Json) => unknown;
 /** Only an OPTIONS request is asked for these. */
 const PREFLIGHT_HEADERS = ['origin', 'access-control-request-method'];
 const DURATION = /^(\d+(?:\.\d+)?)(s|ms|us|µs|ns)?$/;
+/** A `time` that would lie before this is more likely a duration, so any other field is tried first. */
+const EARLIEST_LIKELY = Date.UTC(1990, 0);
 /** Longer than any real request, and short enough for the virtual clock to get through. */
 const MAX_DURATION_MS = 30 * 86_400_000;
 
@@ -75,12 +77,16 @@ class DialectReader {
   }
 
   read(line: Json): ParsedEntry | Lack {
+    return this.readSince(line, EARLIEST_LIKELY) ?? this.readSince(line, 0) ?? 'no time';
+  }
+
+  private readSince(line: Json, earliest: number): ParsedEntry | Lack | undefined {
     for (const { get, isEnd } of this.times) {
       const written = get(line);
       const time = parseTime(written);
-      if (!Number.isNaN(time)) return this.readAt(line, time, isEnd, isInWholeSeconds(written as Scalar));
+      if (time >= earliest) return this.readAt(line, time, isEnd, isInWholeSeconds(written as Scalar));
     }
-    return 'no time';
+    return undefined;
   }
 
   private readAt(line: Json, time: number, isEnd: boolean, inWholeSeconds: boolean): ParsedEntry | Lack {

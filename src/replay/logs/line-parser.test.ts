@@ -33,6 +33,7 @@ const SAMPLES = {
   "nginx's main": [`${COMBINED} "198.51.100.7, 10.0.0.1"`, { 'x-forwarded-for': '198.51.100.7, 10.0.0.1' }],
   vhost_combined: [`10.0.0.1:443 ${COMBINED}`, { host: '10.0.0.1:443' }],
   'a user with a space': [COMBINED.replace('- -', '- ann lee'), AGENT],
+  'a user who poses as a client': [COMBINED.replace('- -', '- a 10.0.0.1 - b [1738108800000000000]'), AGENT],
   'another zone': [COMBINED.replace(CLF, '28/Jan/2025:18:30:13 -0530'), {}],
   syslog: [`Jan 29 01:00:13 web1 nginx[7]: ${COMBINED}`, AGENT],
   "grep's file name": [`logs/access.log:${COMBINED}`, {}],
@@ -185,6 +186,10 @@ const SAMPLES = {
       http: { request: { method: 'post' }, response: { status_code: 401 } },
       url: { original: '/a?b=1' },
     },
+    {},
+  ],
+  'JSON whose time is how long it took': [
+    { time: 0.25, timestamp: ISO, ip: PEER, request: 'POST /a?b=1 HTTP/1.1', status: 401 },
     {},
   ],
   'JSON after a prefix': [`web-1  | {"time":"${ISO}","ip":"${PEER}","method":"POST","path":"/a?b=1","status":401}`, {}],

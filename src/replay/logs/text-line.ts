@@ -7,7 +7,7 @@ const METHOD_AND_TARGET = String.raw`([A-Za-z-]+) +(?=[^ "])([^ "\\]*(?:\\.[^ "\
 
 /** Whatever precedes it, such as a virtual host; the client, two names and the time; the request and its status. */
 const COMMON = new RegExp(
-  String.raw`^(?:(.*?) )??(\S+) \S+ \S+ \[([^\]]{19,40})\](?: "(?:${METHOD_AND_TARGET})?${TEXT}(?:" (\d{3})\b)?)?`,
+  String.raw`^(?:(.*?) )??(\S+) \S+ \S+ \[([^[\]:]{10,13}:[^\]]{5,30})\](?: "(?:${METHOD_AND_TARGET})?${TEXT}(?:" (\d{3})\b)?)?`,
 );
 /** What the combined format adds, and nginx's `main` after that. */
 const COMBINED = new RegExp(` \\S+ "(${TEXT})" "(${TEXT})"(?: "(${TEXT})")?`, 'y');
@@ -57,7 +57,9 @@ export function parseTextLine(line: string, headerNames: readonly string[]): Par
   const time = common === null ? NaN : parseTime(common[3]);
   if (common === null || Number.isNaN(time)) return parseLayout(line, headerNames) ?? parseLoosely(line);
   const written = common[3] as string;
-  const peer = addressIn(common[2] as string) ?? firstAddress(line.slice(0, line.indexOf(written)));
+  const peer =
+    (common[1] === undefined ? addressIn(common[2] as string) : undefined) ??
+    clientAmong(line.slice(0, line.indexOf(written)), common[2] as string);
   if (peer === undefined) return 'no address';
   return {
     time,
@@ -70,6 +72,12 @@ export function parseTextLine(line: string, headerNames: readonly string[]): Par
     format: 'common or combined',
     inWholeSeconds: !written.includes('.'),
   };
+}
+
+/** Where more than the usual three words precede the time. A client chooses its user name, which may hold an address. */
+function clientAmong(words: string, thirdFromEnd: string): string | undefined {
+  const beforeIdentity = /(?:^| )(\S+) - /.exec(words)?.[1] ?? '';
+  return addressIn(beforeIdentity) ?? addressIn(thirdFromEnd) ?? firstAddress(words);
 }
 
 /** `Number` on text is slow enough to show. */

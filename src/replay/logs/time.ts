@@ -34,7 +34,8 @@ export function findTime(line: string): string | undefined {
 /** Of a value that `parseTime` reads. */
 export function isInWholeSeconds(value: string | number): boolean {
   if (typeof value === 'number') return value < LAST_SECOND && Number.isInteger(value);
-  return !value.includes('.') && !/,|^\d{12}/.test(value);
+  if (value.includes('.') || value.includes(',')) return false;
+  return value.includes(':') || Number(value) < LAST_SECOND;
 }
 
 function fromNumber(value: number): number {
