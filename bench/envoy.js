@@ -33,7 +33,7 @@ export function envoy() {
     reportEach('one key', rates, { unit: 'k/s' });
 
     const rate = Math.round(rates[PEER] * 500);
-    const p99 = await compare(Object.keys(servers), (name) => run(name, SECONDS, rate).p99);
+    const p99 = await compare(Object.keys(servers), (name) => run(name, SECONDS, rate).p99, ROUNDS);
     for (const name in servers) report(`p99 at ${rate} a second`, { [name]: p99[name] }, { unit: 'ms' });
 
     // h2load cannot see gRPC's status, so the counters must show that each call was charged.

@@ -4,6 +4,7 @@ import { Ajv2020 } from 'ajv/dist/2020.js';
 import { expect } from 'vitest';
 import { parse } from 'yaml';
 import { call } from '../support/http.js';
+import { startService } from './support.js';
 
 export const SPEC = parse(readFileSync(new URL('../../docs/openapi.yaml', import.meta.url), 'utf8'));
 
@@ -38,4 +39,16 @@ export function apiClient(url, headers = {}) {
     return answer;
   };
   return { ...Object.fromEntries(['take', 'reserve', 'settle', 'renew'].map((name) => [name, checked(name)])), send };
+}
+
+export const SEARCH = { name: 'search', limit: 2, per: '1m' };
+export const LLM = {
+  name: 'llm',
+  limits: { tokens: { limit: 10_000, per: '1d' }, requests: { limit: 1e6, per: '1m' } },
+};
+export const JOBS = { name: 'jobs', algorithm: 'concurrent', limit: 1, ttl: '30s', maxHold: '2m' };
+
+export async function startApi(policy, clock) {
+  const started = await startService({ api: { listen: 0 }, ...policy }, {}, clock);
+  return { ...started, ...apiClient(started.urls.api) };
 }

@@ -3,23 +3,17 @@ import { once } from 'node:events';
 import { promisify } from 'node:util';
 import { status } from '@grpc/grpc-js';
 import fc from 'fast-check';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { findProgram } from '../../scripts/programs.js';
 import { call } from '../support/http.js';
 import { freePort } from '../support/processes.js';
-import { REDIS, startRedis } from '../support/redis.js';
-import { descriptor, envoyPolicy, healthClient, PROTO_FOLDER, perMinute, startEnvoy } from './support.js';
+import { REDIS } from '../support/redis.js';
+import { descriptor, envoyPolicy, healthClient, PROTO_FOLDER, perMinute, sharedRedis, startEnvoy } from './support.js';
 
 const costing = (value) => ({ hits_addend: { value } });
 const headersOf = ({ response_headers_to_add }) => response_headers_to_add.map(({ key, value }) => `${key}: ${value}`);
 
-let redis;
-let prefixes = 0;
-beforeAll(async () => {
-  redis = REDIS && (await startRedis());
-});
-afterAll(() => redis?.stop());
-const inRedis = (options = {}) => ({ url: redis.url, prefix: `test${prefixes++}`, timeout: '20s', ...options });
+const { redis, inRedis } = sharedRedis();
 
 describe.each(['memory', ...(REDIS ? ['Redis'] : [])])('counting in %s', (kind) => {
   const start = (descriptors, envoy = {}) =>
@@ -224,7 +218,7 @@ describe.skipIf(!REDIS)('on a shared store', () => {
     const own = descriptor('hunter4=hunter5', { limit: { requests_per_unit: 1, unit: 'DAY' } });
     for (const asked of [descriptor('token=hunter2'), descriptor('token=hunter3'), own])
       await Promise.all([ask(asked), ask(asked)]);
-    const keys = await redis.admin.keys(`${store.prefix}:*envoy*`);
+    const keys = await redis().admin.keys(`${store.prefix}:*envoy*`);
     expect([keys.length, logged.length, heard.ruling.length]).toEqual([3, 1, 6]);
     expect(JSON.stringify([keys, heard, logged])).not.toContain('hunter');
   });

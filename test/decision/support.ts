@@ -5,10 +5,11 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { credentials, loadPackageDefinition } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
-import { onTestFinished } from 'vitest';
+import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { manualClock } from '../../src/index.js';
 import { readPolicyFile } from '../../src/policy/read.js';
 import { serve } from '../../src/server/serve.js';
+import { REDIS, startRedis } from '../support/redis.js';
 
 /** A Sunday, twenty seconds into a minute. */
 export const START = Date.parse('2027-01-31T12:00:20Z');
@@ -39,6 +40,20 @@ export async function startService(policy, files = {}, clock = manualClock(START
   for (const name in heard) (name === 'decision' ? events : outcomes).on(name, (event) => heard[name].push(event));
   const reload = (next, nextFiles = files) => service.reload(() => load(next, nextFiles));
   return { service, urls: service.urls, clock, logged, heard, reload };
+}
+
+/** One server for a file's tests. Each `inRedis` gives the options of a store with keys of its own. */
+export function sharedRedis() {
+  let server;
+  let count = 0;
+  beforeAll(async () => {
+    server = REDIS && (await startRedis());
+  });
+  afterAll(() => server?.stop());
+  return {
+    redis: () => server,
+    inRedis: (options = {}) => ({ url: server.url, prefix: `test${count++}`, timeout: '20s', ...options }),
+  };
 }
 
 export const PROTO_FOLDER = fileURLToPath(new URL('.', import.meta.url));
