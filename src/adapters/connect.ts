@@ -45,7 +45,7 @@ function enforce(
 ): Eventually<boolean> {
   apply(verdict, request, response);
   if (verdict.refusal === undefined) return true;
-  if (response.headersSent) return false;
+  if (Reflect.get(response, 'headersSent')) return false;
   const refuse = checkpoint.refuserOf(verdict);
   if (refuse === undefined) {
     sendRefusal(response, verdict.refusal, []);

@@ -22,6 +22,17 @@ export function setReplyHeaders(reply: Reply, headers: readonly string[]): void 
   for (let i = 0; i < headers.length; i += 2) {
     const name = headers[i] as string;
     const earlier = isList(name) ? reply.getHeader(name) : undefined;
-    reply.header(name, earlier === undefined ? (headers[i + 1] as string) : `${earlier}, ${headers[i + 1]}`);
+    reply.header(
+      inLowerCase(name),
+      earlier === undefined ? (headers[i + 1] as string) : `${earlier}, ${headers[i + 1]}`,
+    );
   }
+}
+
+/** Fastify keeps headers under their names in lower case, and a key that it has to work out is slow to store. */
+function inLowerCase(name: string): string {
+  if (name === 'X-RateLimit-Limit') return 'x-ratelimit-limit';
+  if (name === 'X-RateLimit-Remaining') return 'x-ratelimit-remaining';
+  if (name === 'X-RateLimit-Reset') return 'x-ratelimit-reset';
+  return name === 'Retry-After' ? 'retry-after' : name;
 }

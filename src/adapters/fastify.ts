@@ -40,7 +40,7 @@ declare module 'fastify' {
     rateLimit?: RateLimitInfo;
   }
   interface FastifyContextConfig {
-    /** A rule in place of the plugin's limits, or `false` for no limit and no gate. */
+    /** A rule in place of the plugin's rule, or beside its policy; or `false` for no rule and no gate. */
     rateLimit?: (RouteOptions<FastifyRequest> & FastifyOptions) | false;
   }
 }
@@ -67,10 +67,13 @@ interface Config {
  */
 export async function rateLimit(fastify: FastifyInstance, { hook, ...options }: PluginOptions): Promise<void> {
   const registration = new Registration(readChoice('hook', hook ?? 'onRequest', HOOKS), options);
+  // Routes that are there already have not passed `onRoute`, and may have any options.
+  registration.hasExceptions = fastify.printRoutes() !== '(empty tree)';
   if (!fastify.hasRequestDecorator('rateLimit')) fastify.decorateRequest('rateLimit', undefined);
   // Not `decorate`, which would refuse a second registration in the same scope.
   fastify.rateLimit = registration.routes;
   fastify.addHook('onRoute', function (route) {
+    registration.hasExceptions ||= route.config?.rateLimit !== undefined;
     if (this.rateLimit === registration.routes) registration.hookUp(route);
   });
   fastify.addHook(registration.hook as 'onRequest', inShapeOf(registration.hook, registration.onEveryRequest));
@@ -87,6 +90,8 @@ export function clientAddress(request: FastifyRequest, options?: AddressOptions)
 class Registration {
   readonly hook: HookName;
   readonly routes: Routes<Refuse>;
+  /** Whether any route may have options of its own. To ask a request for its route's costs as much as a decision. */
+  hasExceptions = true;
   /** By the route's options and then its name, since Fastify makes several routes of one: HEAD, and a final slash. */
   private readonly known = new WeakMap<object, Map<string, Checkpoint<Refuse>>>();
 
@@ -110,7 +115,7 @@ class Registration {
 
   /** Unlike a route's hook, this sees requests for no route, and for those added before the plugin had loaded. */
   readonly onEveryRequest: Hook = (request, reply, done) => {
-    const config = request.routeOptions.config as Config | undefined;
+    const config = this.hasExceptions ? (request.routeOptions.config as Config | undefined) : undefined;
     const checkpoint = config?.rateLimit === undefined ? this.routes.main : this.checkpointBeside(config, request);
     if (checkpoint === undefined) done();
     else guard(checkpoint, request, reply, done);

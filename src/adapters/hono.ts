@@ -76,7 +76,7 @@ function enforce<E extends Env>(
   const leads = takesLead(verdict, context, context.get('rateLimit'));
   if (verdict.info !== undefined) context.set('rateLimit', verdict.info);
   // Node takes headers for a fraction of what a `Headers` object costs, but would not merge a list with Hono's.
-  const direct = outgoing?.headersSent === false && request.header('origin') === undefined;
+  const direct = outgoing !== undefined && request.header('origin') === undefined;
   if (direct && leads) setHeaders(outgoing, verdict.headers);
   const headers = direct ? NO_HEADERS : verdict.headers;
   if (verdict.refusal !== undefined) return refuse(checkpoint.refuserOf(verdict), verdict, headers, context);

@@ -39,7 +39,7 @@ export function rateLimit(
   const enforce = (verdict: Verdict, context: Context, next: Next): unknown => {
     const { res: response, state } = context;
     follow(response, verdict);
-    if (takesLead(verdict, state, state.rateLimit) && !response.headersSent) setHeaders(response, verdict.headers);
+    if (takesLead(verdict, state, state.rateLimit)) setHeaders(response, verdict.headers);
     if (verdict.info !== undefined) state.rateLimit = verdict.info;
     if (verdict.refusal === undefined) return next().catch((error) => answerError(error, verdict, context));
     const own = checkpoint.refuserOf(verdict);

@@ -1,5 +1,5 @@
 // Translation to and from node:http, for every framework that is built on it.
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:http';
 import type { TLSSocket } from 'node:tls';
 import { certificateNames } from '../rules/certificate.js';
 import type { RequestView } from '../rules/request.js';
@@ -19,7 +19,7 @@ export class NodeRequest<Native extends object = IncomingMessage> implements Req
   readonly native: Native;
   private readonly message: IncomingMessage;
   private readonly socket: IncomingMessage['socket'];
-  private readonly headers: IncomingMessage['headers'];
+  private readonly headers: IncomingHttpHeaders;
   private readonly response: ServerResponse | undefined;
 
   /** `native` is the framework's own request, where that is not the message itself. */
@@ -49,8 +49,7 @@ export class NodeRequest<Native extends object = IncomingMessage> implements Req
   }
 
   header(name: string): string | undefined {
-    // HTTP/2 has another name for the host.
-    const value = this.headers[name] ?? (name === 'host' ? this.headers[':authority'] : undefined);
+    const value = lookUp(this.headers, name);
     return typeof value === 'string' ? value : Array.isArray(value) ? value.join(', ') : undefined;
   }
 
@@ -69,19 +68,34 @@ export class NodeRequest<Native extends object = IncomingMessage> implements Req
   }
 }
 
+function lookUp(headers: IncomingHttpHeaders, name: string): string | string[] | undefined {
+  // Every request is asked for these two, and a look-up by a constant name is several times quicker.
+  if (name === 'origin') return headers.origin;
+  if (name === 'x-forwarded-for') return headers['x-forwarded-for'];
+  // HTTP/2 has another name for the host.
+  return name === 'host' ? (headers.host ?? headers[':authority']) : headers[name];
+}
+
 /** Does all that a verdict asks but refuse. `holder` is what carries the decision, as `rateLimit`. */
 export function apply(verdict: Verdict, holder: { rateLimit?: RateLimitInfo }, response: ServerResponse): void {
   follow(response, verdict);
-  const leads = takesLead(verdict, holder, get(holder, 'rateLimit'));
+  // To find that it is missing, `get` would search every prototype.
+  const leads = takesLead(verdict, holder, Object.hasOwn(holder, 'rateLimit') ? holder.rateLimit : undefined);
   if (verdict.info !== undefined) set(holder, 'rateLimit', verdict.info);
-  if (leads && !get(response, 'headersSent')) setHeaders(response, verdict.headers);
+  if (leads) setHeaders(response, verdict.headers);
 }
 
+/** Does nothing if the head has been sent, which is rare enough that asking first would cost more. */
 export function setHeaders(response: ServerResponse, headers: readonly string[]): void {
-  for (let i = 0; i < headers.length; i += 2) {
-    const name = headers[i] as string;
-    if (isList(name)) response.appendHeader(name, headers[i + 1] as string);
-    else response.setHeader(name, headers[i + 1] as string);
+  const setHeader = get(response, 'setHeader');
+  try {
+    for (let i = 0; i < headers.length; i += 2) {
+      const name = headers[i] as string;
+      if (isList(name)) response.appendHeader(name, headers[i + 1] as string);
+      else setHeader.call(response, name, headers[i + 1] as string);
+    }
+  } catch (error) {
+    if (!response.headersSent) throw error;
   }
 }
 

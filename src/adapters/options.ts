@@ -4,9 +4,9 @@ import type { RateLimitOptions, RuleOptions, Settings, StandingOptions } from '.
 
 /** Why a request was turned away, for a `refuse` function. */
 export interface Refusal {
-  /** 429, 503 or 401. */
+  /** 429, 503, 401 or 403. */
   status: number;
-  error: 'rate_limit_exceeded' | 'quota_exceeded' | 'overloaded' | 'store_unavailable' | 'unauthorized';
+  error: 'rate_limit_exceeded' | 'quota_exceeded' | 'overloaded' | 'store_unavailable' | 'unauthorized' | 'forbidden';
   /** The sentence that the standard body would have held. */
   message: string;
   /** `Infinity` if no wait helps. */

@@ -1,12 +1,14 @@
-// For frameworks in which an application has limits, and a route may have its own in their place.
+// For frameworks in which an application has limits, and a route may have a rule of its own.
 import { invalid, OptionError } from '../base/errors.js';
 import { Emitter, type Listenable } from '../base/events.js';
 import { isRecord } from '../base/options.js';
 import { LIMIT_FIELDS } from '../limiter/limit-options.js';
 import { DEFAULT_NAME } from '../limiter/limit-set.js';
 import { RULES } from '../rules/handle.js';
+import type { Policy } from '../rules/options.js';
 import type { RuleEvents, RuleSet } from '../rules/rule-set.js';
-import { isForGateAlone } from '../rules/schema/rule.js';
+import { readRateLimitOptions } from '../rules/schema/policy.js';
+import { hasNoLimit, ruleFields } from '../rules/schema/rule.js';
 import { Checkpoint } from './checkpoint.js';
 import { COUNTING_FIELDS } from './options.js';
 
@@ -24,6 +26,8 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
   /** For routes with no options of their own. Missing if the application gave only settings. */
   readonly main: Checkpoint<Refuse> | undefined;
   private readonly inherited: Options;
+  /** A policy is the operator's word, which a route adds to and cannot replace. */
+  private readonly policyRules: readonly unknown[] | undefined;
   private readonly inForce: RuleSet[] = [];
   private readonly followers = new Set<(rules: RuleSet) => void>();
 
@@ -34,6 +38,7 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
     const checkpoint = new Checkpoint<Refuse>(hasRules ? options : { ...options, ...UNLIMITED });
     this.main = hasRules ? checkpoint : undefined;
     if (hasRules) this.inForce.push(checkpoint.rules);
+    this.policyRules = (options.policy as Policy | undefined)?.rules;
     const { engine, gates } = checkpoint.rules;
     this.inherited = {
       ...without({ ...(options.policy as object), ...options }, OWN_FIELDS),
@@ -49,10 +54,10 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
         throw invalid('rateLimit', options, "a route takes one rule, such as { limit: 5, per: '1m' }, and no policy");
       }
       // With a key, a rule that lacks a limit is refused, and does not pass for one that only wants the gate.
-      const inherited = isForGateAlone(options)
+      const inherited = hasNoLimit(options)
         ? without(this.inherited, COUNTING_FIELDS)
         : { key: 'ip', ...this.inherited };
-      const checkpoint = new Checkpoint<Refuse>({ name, ...inherited, ...options });
+      const checkpoint = new Checkpoint<Refuse>(besideRules({ name, ...inherited, ...options }, this.policyRules));
       this.inForce.push(checkpoint.rules);
       for (const each of this.followers) each(checkpoint.rules);
       return checkpoint;
@@ -75,6 +80,17 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
     this.followers.add(each);
     return () => void this.followers.delete(each);
   }
+}
+
+/** One rule's options as a policy with `rules` too, so that all are charged or none. Counters go by the rules' names. */
+function besideRules(options: Options, rules: readonly unknown[] | undefined): Options {
+  if (rules === undefined) return options;
+  const { refuse, waitUntil, ...alone } = options;
+  // So that a mistake is reported where it was written.
+  readRateLimitOptions(alone);
+  const { clock, ...settings } = without(alone, Object.keys(ruleFields));
+  const rule = without(alone, ['clock', ...Object.keys(settings)]);
+  return { refuse, waitUntil, clock, policy: { ...settings, rules: [rule, ...rules] } };
 }
 
 function without(options: Options, fields: readonly string[]): Options {

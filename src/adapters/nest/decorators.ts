@@ -5,7 +5,7 @@ import type { DecoratorOptions, NestRequest } from './options.js';
 export const OWN_OPTIONS = 'headgate:rateLimit';
 
 /**
- * A rule in place of the module's limits. On a controller, its routes share the counters.
+ * A rule in place of the module's rule, or beside its policy. On a controller, its routes share the counters.
  *
  * @example
  * \@RateLimit({ limit: 5, per: '15m', chargeOn: 401 })

@@ -20,5 +20,5 @@ export function applyToPlatform(verdict: Verdict, request: object, response: Pla
 
 export function setPlatformHeaders(response: PlatformResponse, headers: readonly string[]): void {
   if (isReply(response)) setReplyHeaders(response, headers);
-  else if (!response.headersSent) setHeaders(response, headers);
+  else setHeaders(response, headers);
 }

@@ -73,6 +73,16 @@ describe("a route's options", () => {
     expect([store.size, (await site.call()).text]).toEqual([2, '[503]']);
   });
 
+  test('are charged together with the rules of a policy, which they cannot lift', async () => {
+    const rules = [
+      { name: 'all', ...hourly(3) },
+      { name: 'office', match: { path: '/admin' }, allow: '192.0.2.0/24' },
+    ];
+    const app = (await limited({ policy: { rules } })).get('/a', own(hourly(1)), served);
+    const site = await serve(app.get('/b', own(hourly(9)), served).get('/admin', own(hourly(9)), served));
+    expect(await site.statuses('/admin', '/a', '/a', '/nowhere', '/b', '/b')).toEqual([403, 200, 429, 404, 200, 429]);
+  });
+
   test('count per route, with HEAD and a final slash as one, unless they have a name', async () => {
     const [each, named] = [own(hourly(2)), own(hourly(1, { name: 'pair' }))];
     const app = await limited({});
