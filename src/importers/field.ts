@@ -1,9 +1,9 @@
 import { invalid } from '../base/errors.js';
 import { isRecord } from '../base/options.js';
 import { type LocatedProblem, PolicyError } from '../policy/policy-error.js';
-import { flag, type Path, toNumber } from '../rules/schema/fields.js';
+import { discreetFix, flag, type Path, toNumber } from '../rules/schema/fields.js';
 import { problemAt } from '../rules/schema/problems.js';
-import type { Notes } from './notes.js';
+import { type Notes, printable } from './notes.js';
 import { Deferred, type Setting } from './setting.js';
 
 /** The file that fields come from, and its program's way of reading it. */
@@ -124,17 +124,20 @@ export class Field {
   }
 
   fail(fix: string): never {
-    const shown = this.value instanceof Deferred ? this.value.written : this.value;
+    return this.refuse(invalid('', this.value instanceof Deferred ? this.value.written : this.value, fix).message);
+  }
+
+  private refuse(rest: string): never {
     // The first step of a path is the number of its document.
-    const path = this.path.slice(1);
-    const rest = invalid('', shown, fix).message;
-    const message = path.length === 0 ? `The file ${fix}` : problemAt(path, rest).message;
-    throw new PolicyError(this.origin.file, [{ ...this.origin.locate(this.path), message }]);
+    const message = this.path.length > 1 ? problemAt(this.path.slice(1), rest).message : `The document${rest}`;
+    throw new PolicyError(this.origin.file, [{ ...this.origin.locate(this.path), message: printable(message) }]);
   }
 
   private names(): string[] {
-    if (this.isSet && !this.isMapping) this.fail(this.value instanceof Deferred ? this.value.fix : 'use a mapping');
-    return Object.keys(this.value ?? {});
+    if (this.isMapping || !this.isSet) return Object.keys(this.value ?? {});
+    if (this.value instanceof Deferred) this.fail(this.value.fix);
+    // Text in the place of a mapping may be a credential.
+    return this.refuse(discreetFix('use a mapping').error({ input: this.value }));
   }
 
   private child(name: string): Field {

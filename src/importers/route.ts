@@ -69,13 +69,21 @@ export class Route {
 /** Closes each route that, by being wider than it was, would take requests from a guarded one after it. */
 export function closeWhereWiderThanGuards(routes: readonly Route[]): void {
   const later: { route: Route; stems: string[] }[] = [];
+  const byFoldedPath = new Map<string, { route: Route; path: string }>();
   for (const route of routes.toReversed()) {
-    const stems = (route.fields.path ?? ['/']).map(stemOf);
+    const paths = route.fields.path ?? ['/'];
+    const stems = paths.map(stemOf);
     const overlaps = (stem: string): boolean => stems.some((own) => own.startsWith(stem) || stem.startsWith(own));
-    const victim = route.isWider ? later.find((other) => other.stems.some(overlaps)) : undefined;
+    // To the original, /Admin and /admin are two paths.
+    const twin = paths
+      .map((path) => byFoldedPath.get(path.toLowerCase()))
+      .find((other) => other && !paths.includes(other.path));
+    const victim = twin ?? (route.isWider ? later.find((other) => other.stems.some(overlaps)) : undefined);
     if (victim !== undefined)
       route.close(`it would take requests that the route ${victim.route.name} does not let by.`);
-    if (route.isGuarded) later.push({ route, stems });
+    if (!route.isGuarded) continue;
+    later.push({ route, stems });
+    for (const path of paths) byFoldedPath.set(path.toLowerCase(), { route, path });
   }
 }
 

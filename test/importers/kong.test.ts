@@ -188,6 +188,26 @@ describe('guards', () => {
     expect(Object.keys(imported('kong', file([route('a')], { consumers })).policy.callers)).toEqual(['bob']);
   });
 
+  test('a path that differs only in case does not open a guarded route', () => {
+    const { routes } = imported('kong', file([route('Admin'), route('admin', { plugins: [{ name: 'key-auth' }] })]));
+    expect([routes.Admin.access, routes.admin.access]).toEqual(['closed', 'callers']);
+  });
+
+  test('a route whose service is in another file stays closed, even with an upstream', () => {
+    const source = { routes: [route('a', { service: { name: 'elsewhere' } })] };
+    expect(imported('kong', source, { upstream: SOMEWHERE }).routes.a.access).toBe('closed');
+  });
+
+  test('a plugin for an ID that nothing has is an error', () => {
+    const plugins = [{ name: 'jwt', route: '13c562a1-191c-4464-9b18-e5222b46035b' }];
+    expect(() => imported('kong', file([route('a')], { plugins }))).toThrow('no route in the file has that ID');
+  });
+
+  test('an error does not repeat what may be a key', () => {
+    const source = { consumers: [{ username: 'ann', keyauth_credentials: ['hunter2'] }] };
+    expect(() => imported('kong', source)).toThrow('keyauth_credentials[0] is text: use a mapping');
+  });
+
   test('a pattern wider than its regular expression does not open a guarded route', () => {
     const wide = route('public', { paths: ['~/users/\\d+$'] });
     expect(

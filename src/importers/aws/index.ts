@@ -12,6 +12,25 @@ import { idOf, Template } from './template.js';
 const UNREAD =
   /^AWS::(WAF.*WebACLAssociation|ApiGatewayV2::Api|Serverless::(HttpApi|Application)|CloudFormation::Stack|ApiGateway::(GatewayResponse|RequestValidator|BasePathMapping))$/;
 
+/** Those that are read, or that do nothing to a request. */
+const API_FIELDS = [
+  'Name',
+  'Description',
+  'Tags',
+  'OpenApiVersion',
+  'FailOnWarnings',
+  'StageName',
+  'MethodSettings',
+  'Auth',
+  'Policy',
+  'ApiKeySourceType',
+  'EndpointConfiguration',
+  'Body',
+  'BodyS3Location',
+  'DefinitionBody',
+  'DefinitionUri',
+];
+
 export function importAws(source: Source, draft: Draft): void {
   const template = new Template(source);
   const declared = new Apis(template);
@@ -86,5 +105,5 @@ function readStages(api: Api, template: Template, served: readonly Served[], dra
   const isSam = template.ofType('ApiGateway::RestApi').every(({ id }) => id !== api.id);
   const inherited = isSam ? template.root.get('Globals', 'Api', 'MethodSettings').list() : [];
   addStageThrottles(api, [...inherited, ...(stage?.get('MethodSettings').list() ?? [])], served, draft);
-  if (api.properties.get('Cors').isSet) api.properties.get('Cors').note('Not carried over: Cors of an API.');
+  api.properties.noteOthers('an API', API_FIELDS);
 }

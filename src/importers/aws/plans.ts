@@ -26,8 +26,11 @@ export function readPlans(template: Template, apis: Iterable<Api>): Plan[] {
   for (const { id, field, properties } of template.ofType('ApiGateway::UsagePlan')) {
     const plan = createPlan(id, field, properties);
     plans.set(id, plan);
-    for (const stage of properties.get('ApiStages').list())
-      plan.stages.set(idOf(stage.get('ApiId')) ?? '', stage.get('Throttle'));
+    for (const stage of properties.get('ApiStages').list()) {
+      const apiId = idOf(stage.get('ApiId')) ?? '';
+      if (plan.stages.has(apiId)) stage.note('Not carried over: a second stage of one API in a usage plan.');
+      else plan.stages.set(apiId, stage.get('Throttle'));
+    }
   }
   const keys = new Map<string, Key | undefined>();
   for (const { id, field, properties } of template.ofType('ApiGateway::ApiKey')) {

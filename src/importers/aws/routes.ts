@@ -56,8 +56,17 @@ function send(api: Api, { integration, handler, path, method }: Operation, route
   const type = integration?.get('Type').known()?.toUpperCase();
   const uri = integration?.get('Uri');
   const isHttp = integration !== undefined && type?.startsWith('HTTP') === true;
-  if (integration !== undefined && (type === 'HTTP' || type === 'AWS'))
-    integration.note("Not carried over: an integration's mapping templates.");
+  const handled = [
+    'Type',
+    'Uri',
+    'HttpMethod',
+    'IntegrationHttpMethod',
+    'PassthroughBehavior',
+    ...(isHttp ? ['RequestParameters'] : []),
+  ];
+  if (type === 'AWS')
+    integration?.note('API Gateway calls an AWS service here. The upstream gets the request as it came.');
+  integration?.noteOthers('an integration', handled, { ConnectionType: 'INTERNET' });
   const own = isHttp ? proxiedBy(integration, path, method, route) : undefined;
   const inUri = uri && /functions\/\$\{(\w+)/.exec(outlineOf(uri))?.[1];
   route.fields.addPrefix = prefixOf(draft.send(route, [handler ?? inUri, api.id, route.name], own));

@@ -39,6 +39,7 @@ export const BOOKKEEPING: readonly string[] = [
 ];
 const SECTIONS = ['services', 'routes', 'consumers', 'consumer_groups', 'plugins', 'upstreams', 'targets'];
 const DIRECTIVES = ['_format_version', '_transform', '_info', '_workspace', '_konnect', '_plugin_configs'];
+const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 const CREDENTIALS = ['keyauth_credentials', 'acls'];
 
 /** Entities of one kind, by any of the names that refer to them. */
@@ -53,8 +54,12 @@ class Table<Item extends Entity> {
   }
 
   find(reference: Field): Item | undefined {
-    return this.byName.get(reference.isMapping ? namesOf(reference)[0] : reference.text());
+    return this.byName.get(nameIn(reference));
   }
+}
+
+export function nameIn(reference: Field): string | undefined {
+  return reference.isMapping ? namesOf(reference)[0] : reference.text();
 }
 
 function namesOf(field: Field): string[] {
@@ -167,6 +172,10 @@ export class Entities {
         return undefined;
       }
       const item = this.owner(table, field, kind);
+      // A dump may leave out the IDs of what its plugins refer to, and the plugin may be a guard.
+      if (item === undefined && UUID.test(nameIn(field.get(kind)) ?? '')) {
+        field.get(kind).fail(`no ${kind} in the file has that ID; use its name`);
+      }
       isLost ||= item === undefined;
       return item;
     };

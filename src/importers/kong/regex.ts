@@ -5,7 +5,7 @@ const MAX_PATTERNS = 32;
 /** In a pattern in the making: anything may follow. */
 const REST = '\0';
 
-/** Forms that say more than a pattern can: text after `REST` or the end, an empty segment, a part of one that is not. */
+/** Forms that say more than a pattern can: text after `REST` or the end, an empty segment, or `*` beside text. */
 const LOSSY = /[\0$].*[^\0$]|\/\/|[^/]\*|\*[^/$\0]/s;
 
 const TOKEN = /\((?:\?(?::|P?<\w+>))?(?![?*])|\[\^?\]?(?:\\.|[^\]\\])*\]|\\.|./sy;
@@ -27,7 +27,7 @@ export function fromRegex(regex: string): RegexPaths {
   const counts = new Set(forms.map((form) => form.split('/').filter((part) => /[^$]/.test(part)).length));
   const isFixed = counts.size === 1 && !forms.some((form) => form.includes(REST));
   return {
-    patterns: [...new Set(patterns)],
+    patterns: [...new Set(patterns)].filter((pattern) => !patterns.includes(`${pattern}/**`)),
     isExact: reader.isExact && !forms.some((form) => LOSSY.test(form)),
     segments: isFixed ? [...counts][0] : undefined,
   };

@@ -4,7 +4,7 @@ import type { Field } from '../field.js';
 import { literal, prefixOf, startingWith } from '../paths.js';
 import type { Route, RouteFields, Target } from '../route.js';
 import { concat } from '../setting.js';
-import { BOOKKEEPING, type Entities, type Entity, type KongRoute } from './entities.js';
+import { BOOKKEEPING, type Entities, type Entity, type KongRoute, nameIn } from './entities.js';
 import { fromRegex } from './regex.js';
 
 /** Each of Kong's routes as the policy's. One with paths that Kong tries at different times is several. */
@@ -144,7 +144,9 @@ function readConditions(field: Field, route: Route): void {
 function send({ field, name, service }: KongRoute, route: Route, entities: Entities, draft: Draft): void {
   const own = service && destinationOfService(service, entities);
   const reference = field.get('service');
-  const serviceName = service?.name ?? (reference.isMapping ? reference.get('name') : reference).text();
+  const serviceName = service?.name ?? nameIn(reference);
+  if (service === undefined && reference.isSet)
+    route.close('its service is not in the file, and may have plugins that keep callers out.');
   route.fields.addPrefix = prefixOf(draft.send(route, [serviceName, name], own));
   route.fields.preserveHost = field.get('preserve_host').flag() || undefined;
   route.fields.timeouts = service && timeoutsOf(service.field);

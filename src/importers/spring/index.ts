@@ -41,6 +41,7 @@ export function importSpring(source: Source, draft: Draft): void {
   gateway.noteOthers('the gateway', ['routes', 'default-filters', 'httpclient', 'filter', 'server', 'mvc', 'spring'], {
     enabled: 'true',
   });
+  gateway.get('filter').noteOthers('filter', ['request-rate-limiter']);
   gateway.get('httpclient').noteOthers('httpclient', ['connect-timeout', 'response-timeout']);
 
   const added = addRoutes(gateway, draft);
