@@ -9,10 +9,16 @@ export interface Hits {
 }
 
 interface Entry {
+  readonly rule: string;
+  readonly key: string;
+  readonly hash: number;
   count: number;
   /** The most that the key can have had before this entry was made. */
   readonly missed: number;
 }
+
+/** So that nobody can choose keys that collide. */
+const SEED = (Math.random() * 2 ** 30) | 0;
 
 /**
  * The commonest keys of a stream, in bounded memory: Space-Saving, which here drops half its table at once so that a
@@ -20,22 +26,29 @@ interface Entry {
  */
 export class HeavyHitters {
   private readonly size: number;
-  private readonly byRule = new Map<string, Map<string, Entry>>();
-  private entries = 0;
+  private entries: Entry[] = [];
+  /** By hash, each entry's place from 1. Under a flood, a `Map` would be grown and thrown away again and again. */
+  private readonly index: Uint16Array;
   /** No key outside the table has had more. */
   private floor = 0;
   /** What the tables that were merged into this one had lost. */
   private inherited = 0;
 
-  /** It holds up to twice `size` keys. */
+  /** It holds up to twice `size` keys. `size` is a power of two, below 32,768. */
   constructor(size: number) {
     this.size = size;
+    this.index = new Uint16Array(8 * size);
   }
 
   add(rule: string, key: string, count: number): void {
-    const entry = this.byRule.get(rule)?.get(key);
-    if (entry === undefined) this.insert(rule, key, count);
-    else entry.count += count;
+    const hash = hashOf(key);
+    const place = this.index[this.seek(rule, key, hash)] as number;
+    if (place > 0) {
+      (this.entries[place - 1] as Entry).count += count;
+      return;
+    }
+    if (this.entries.length === 2 * this.size) this.dropLighterHalf();
+    this.insert({ rule, key, hash, count, missed: this.floor });
   }
 
   merge({ hits, error }: Hits): void {
@@ -44,38 +57,44 @@ export class HeavyHitters {
   }
 
   read(): Hits {
-    const hits: Hit[] = [];
-    for (const [rule, keys] of this.byRule) for (const [key, { count }] of keys) hits.push([rule, key, count]);
-    return { hits, error: this.floor + this.inherited };
+    return { hits: this.entries.map(({ rule, key, count }) => [rule, key, count]), error: this.floor + this.inherited };
   }
 
-  private insert(rule: string, key: string, count: number): void {
-    if (this.entries === 2 * this.size) this.dropLighterHalf();
-    const keys = this.byRule.get(rule) ?? new Map<string, Entry>();
-    if (keys.size === 0) this.byRule.set(rule, keys);
-    keys.set(key, { count, missed: this.floor });
-    this.entries++;
+  /** The slot of the index that leads to this entry, or else the free one that should. */
+  private seek(rule: string, key: string, hash: number): number {
+    const { index, entries } = this;
+    const mask = index.length - 1;
+    let slot = hash & mask;
+    for (; index[slot] !== 0; slot = (slot + 1) & mask) {
+      const entry = entries[(index[slot] as number) - 1] as Entry;
+      if (entry.hash === hash && entry.rule === rule && entry.key === key) break;
+    }
+    return slot;
+  }
+
+  private insert(entry: Entry): void {
+    this.index[this.seek(entry.rule, entry.key, entry.hash)] = this.entries.length + 1;
+    this.entries.push(entry);
   }
 
   private dropLighterHalf(): void {
-    const weights = new Float64Array(this.entries);
-    let index = 0;
-    for (const keys of this.byRule.values()) for (const entry of keys.values()) weights[index++] = weightOf(entry);
+    const { entries } = this;
+    const weights = new Float64Array(entries.length);
+    for (let at = 0; at < entries.length; at++) weights[at] = weightOf(entries[at] as Entry);
     this.floor = weights.sort()[this.size] as number;
-    this.entries = 0;
-    for (const [rule, keys] of this.byRule) {
-      // To fill a new map is quicker than to delete from the old one.
-      const kept = new Map<string, Entry>();
-      keys.forEach((entry, key) => {
-        if (weightOf(entry) > this.floor) kept.set(key, entry);
-      });
-      if (kept.size === 0) this.byRule.delete(rule);
-      else this.byRule.set(rule, kept);
-      this.entries += kept.size;
-    }
+    this.entries = [];
+    this.index.fill(0);
+    for (const entry of entries) if (weightOf(entry) > this.floor) this.insert(entry);
   }
 }
 
 function weightOf({ count, missed }: Entry): number {
   return count + missed;
+}
+
+/** 30 bits, which the engine keeps unboxed. */
+function hashOf(key: string): number {
+  let hash = SEED;
+  for (let at = 0; at < key.length; at++) hash = Math.imul(hash ^ (hash >>> 15) ^ key.charCodeAt(at), 0x9e3779b1);
+  return (hash ^ (hash >>> 15)) & 0x3fff_ffff;
 }

@@ -1,3 +1,4 @@
+import { detached } from '../base/memo.js';
 import type { Limiter } from '../limiter/api.js';
 import { nameIn } from '../metrics/watchers.js';
 import { hashedKey } from '../rules/keys.js';
@@ -24,18 +25,18 @@ export class LimiterLedger implements Ledger {
 
   /** The key as it may be shown, and looked up again. */
   show(key: string): string {
-    if (this.showsKeys) return key;
     const hashed = hashedKey('key', key) ?? '';
     this.remembered.delete(hashed);
-    this.remembered.set(hashed, key);
+    this.remembered.set(hashed, detached(key));
     if (this.remembered.size > MAX_REMEMBERED) this.remembered.delete(this.remembered.keys().next().value as string);
-    return hashed;
+    return this.showsKeys ? key : hashed;
   }
 
-  find(typed: string): Account | undefined {
+  find(typed: string, byName: boolean): Account | undefined {
     const isHash = !this.showsKeys && /^key#[\w-]{22}$/.test(typed);
     const key = isHash ? this.remembered.get(typed) : typed;
-    if (key === undefined) return undefined;
+    // Text that was meant for a rule may be a credential, which a limiter would put in its store as it is.
+    if (key === undefined || !(byName || this.remembered.has(hashedKey('key', key) ?? ''))) return undefined;
     return {
       inspect: () => this.read(key, !isHash),
       reset: () => this.limiter.reset(key),

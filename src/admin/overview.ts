@@ -11,6 +11,7 @@ import type { Ledger } from './subject.js';
 /** Of rules, and of gates. */
 const MAX_PLOTTED = 24;
 const MAX_RANKED = 10;
+const ROOM_FOR_ALL_PARTS = 4096;
 
 /** What the dashboard shows of one range. */
 export function overviewOf(monitor: Monitor, range: Range): Overview {
@@ -81,7 +82,7 @@ function greatest<Item>(items: readonly Item[], weigh: (item: Item) => number): 
 
 /** With `byKey`, a caller whom several rules count shows once, under the rule that saw most of it. */
 function rank(parts: readonly HeavyHitters[], byKey: boolean): Ranking {
-  const whole = new HeavyHitters(Infinity);
+  const whole = new HeavyHitters(ROOM_FOR_ALL_PARTS);
   for (const part of parts) whole.merge(part.read());
   const { hits, error } = whole.read();
   const callers: Ranking['callers'] = [];

@@ -11,8 +11,20 @@ export class Series {
   buckets: number[] | undefined = undefined;
   next: Map<string, Series> | undefined = undefined;
 
+  /** The last way taken. It is mostly the next one too, and among many rules a map is seldom in the cache. */
+  private lastLabel: string | undefined = undefined;
+  private last: Series | undefined = undefined;
+
   constructor(labels: readonly string[]) {
     this.labels = labels;
+  }
+
+  below(label: string): Series | undefined {
+    if (label !== this.lastLabel || this.last === undefined) {
+      this.lastLabel = label;
+      this.last = this.next?.get(label);
+    }
+    return this.last;
   }
 }
 
@@ -30,9 +42,9 @@ export class Family {
 
   /** Asking for a series makes it show, at 0. */
   at(first: string, second?: string, third?: string): Series {
-    let series = this.root.next?.get(first);
-    if (second !== undefined) series = series?.next?.get(second);
-    if (third !== undefined) series = series?.next?.get(third);
+    let series = this.root.below(first);
+    if (second !== undefined) series = series?.below(second);
+    if (third !== undefined) series = series?.below(third);
     return series ?? this.create([first, second, third].filter((label) => label !== undefined));
   }
 

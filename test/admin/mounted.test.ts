@@ -79,6 +79,7 @@ test.each([
   const [{ key }] = callers.refused.callers;
   expect(await admin.post('ban', { key, duration: '2h' })).toMatchObject({ counters: [{ key, bannedMs: 7_200_000 }] });
   expect(await limiter.take('sk-live')).toMatchObject({ reason: 'banned' });
+  expect(await admin.post('ban', { key: 'sk-other', duration: '2h' })).toMatchObject({ status: 400 });
   await admin.post('reset', { key: 'sk-live' });
   expect(await limiter.take('sk-live')).toMatchObject({ allowed: true });
 });
