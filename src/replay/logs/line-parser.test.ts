@@ -34,6 +34,7 @@ const SAMPLES = {
   vhost_combined: [`10.0.0.1:443 ${COMBINED}`, { host: '10.0.0.1:443' }],
   'a user with a space': [COMBINED.replace('- -', '- ann lee'), AGENT],
   'a user who poses as a client': [COMBINED.replace('- -', '- a 10.0.0.1 - b [1738108800000000000]'), AGENT],
+  'colour codes': [`\x1b[36m${COMBINED.replace('401', '\x1b[1;33m401')}\x1b[0m`, AGENT],
   'another zone': [COMBINED.replace(CLF, '28/Jan/2025:18:30:13 -0530'), {}],
   syslog: [`Jan 29 01:00:13 web1 nginx[7]: ${COMBINED}`, AGENT],
   "grep's file name": [`logs/access.log:${COMBINED}`, {}],
@@ -192,6 +193,7 @@ const SAMPLES = {
     { time: 0.25, timestamp: ISO, ip: PEER, request: 'POST /a?b=1 HTTP/1.1', status: 401 },
     {},
   ],
+  'JSON in a list': [`{"time":"${ISO}","ip":"${PEER}","request":"POST /a?b=1","status":401},`, { format: 'JSON' }],
   'JSON after a prefix': [`web-1  | {"time":"${ISO}","ip":"${PEER}","method":"POST","path":"/a?b=1","status":401}`, {}],
 };
 

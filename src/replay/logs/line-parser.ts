@@ -6,6 +6,8 @@ import { parseTextLine } from './text-line.js';
 /** Where Docker, Google Cloud and log shippers put a line that they wrap. */
 const WRAPPED_IN = ['log', 'textPayload', 'message'];
 const MAX_WRAPPINGS = 2;
+/** Tools that follow a container's log colour its name, and some loggers the status. */
+const COLOUR = /\p{Cc}\[[\d;]{0,20}m/gu;
 
 /** Reads a line of any format. Each is read by itself, so that one file may mix them. */
 export class LineParser {
@@ -18,7 +20,8 @@ export class LineParser {
     this.json = new JsonReader(headerNames, own);
   }
 
-  parse(line: string, wrappings = 0): ParsedEntry | Lack {
+  parse(written: string, wrappings = 0): ParsedEntry | Lack {
+    const line = written.includes('\x1b') ? written.replace(COLOUR, '') : written;
     const object = objectIn(line);
     if (object === undefined) return parseTextLine(line, this.headerNames);
     const entry = this.json.read(object);
@@ -31,12 +34,13 @@ export class LineParser {
 
 /** The JSON object that is the line, or that follows a prefix such as a container's name. */
 function objectIn(line: string): Record<string, unknown> | undefined {
-  if (!line.endsWith('}')) return undefined;
+  // With a comma, it is one of a list.
+  if (!line.endsWith('}') && !line.endsWith('},')) return undefined;
   const start = line.indexOf('{');
   // After a quote, it is a stranger's text in a line of another format.
   if (start < 0 || line.lastIndexOf('"', start) >= 0) return undefined;
   try {
-    return JSON.parse(line.slice(start));
+    return JSON.parse(line.slice(start, line.lastIndexOf('}') + 1));
   } catch {
     return undefined;
   }
