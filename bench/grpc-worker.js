@@ -9,7 +9,7 @@ import { echoClient, startEcho } from '../test/grpc/echo.js';
 import { median } from './lib/harness.js';
 
 const job = JSON.parse(process.argv[2]);
-const WARM_UP_PAIRS = job.stream ? 50 : 1500;
+const WARM_UP_PAIRS = job.stream ? 50 : 6000;
 const PAIRS = job.stream ? 50 : 1000;
 const MESSAGES = job.stream ? 200 : 1;
 const limit = job.denied ? 1 : 1e6;

@@ -1,8 +1,7 @@
-import { PRIORITIES, type PromiseGate, type Ticket } from '../backpressure/gate/index.js';
+import type { PromiseGate, Ticket } from '../backpressure/gate/index.js';
 import type { Cancel } from '../base/clock.js';
 import { RejectedError, type RejectionReason } from '../base/errors.js';
 import { inBackground } from '../base/eventually.js';
-import { readChoice } from '../base/options.js';
 import type { Limiter, Reservation } from '../limiter/api.js';
 import type { Attempt } from './api.js';
 import type { Finding } from './classify.js';
@@ -13,7 +12,6 @@ import { followPause, startPause } from './pauses.js';
 import { backoff } from './retries.js';
 
 const GATE_OUTCOMES = {
-  success: 'success',
   'rate-limited': 'ignore',
   overloaded: 'overload',
   failure: 'overload',
@@ -94,7 +92,7 @@ export class OpenAttempt implements Attempt {
     }
     this.pacer?.ended(sentAt, outcome === 'ignore' ? undefined : figures, call.now);
     this.cancelTimer?.();
-    this.ticket?.release(GATE_OUTCOMES[outcome]);
+    this.ticket?.release(outcome === 'success' ? undefined : GATE_OUTCOMES[outcome]);
     if (reservation !== undefined) void inBackground(() => reservation.settle());
   }
 
@@ -126,7 +124,7 @@ export class OpenAttempt implements Attempt {
   /** Says whether it is through. */
   private enter(gate: PromiseGate): boolean {
     const { caller, priority } = this.call.options;
-    this.ticket ??= gate.enter({ caller, priority: priority && readChoice('priority', priority, PRIORITIES) });
+    this.ticket ??= gate.enter((caller ?? priority) === undefined ? undefined : { caller, priority });
     return this.ticket.state === 'admitted';
   }
 

@@ -49,7 +49,7 @@ export function listHeaders(
   const canRetry = !decision.allowed && retryAfterMs < Infinity;
   const list = canRetry ? ['Retry-After', `${wholeSeconds(retryAfterMs)}`] : [];
   // An outage says nothing about the caller's allowance.
-  if (decision.limit === Infinity || decision.reason === 'store-unavailable') return list;
+  if (styles.length === 0 || decision.limit === Infinity || decision.reason === 'store-unavailable') return list;
 
   const limit = Math.floor(decision.limit);
   const resetMs = canRetry ? retryAfterMs : decision.resetMs;
