@@ -32,9 +32,10 @@ export function envoy() {
     const rates = await compare(Object.keys(servers), (name) => run(name, SECONDS).calls / SECONDS / 1000, ROUNDS);
     reportEach('one key', rates, { unit: 'k/s' });
 
-    const rate = Math.round(rates[PEER] * 500);
-    const p99 = await compare(Object.keys(servers), (name) => run(name, SECONDS, rate).p99, ROUNDS);
-    for (const name in servers) report(`p99 at ${rate} a second`, { [name]: p99[name] }, { unit: 'ms' });
+    // A shared machine's speed drifts, so the peer's rate is taken afresh just before each run.
+    const halfLoad = () => Math.round(run(PEER, SECONDS / 4).calls / (SECONDS / 4) / 2);
+    const p99 = await compare(Object.keys(servers), (name) => run(name, SECONDS, halfLoad()).p99, ROUNDS);
+    for (const name in servers) report("p99 at half the peer's rate", { [name]: p99[name] }, { unit: 'ms' });
 
     // h2load cannot see gRPC's status, so the counters must show that each call was charged.
     for (const name of ['memory', 'Redis']) {
