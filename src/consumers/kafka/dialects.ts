@@ -22,14 +22,17 @@ export interface Member {
 /** Where KafkaJS and Confluent's client differ. */
 export interface Dialect {
   readonly runOptions?: { autoCommit: boolean };
+  /** Whether a batch that was fetched a moment ago is still this consumer's to handle. */
+  owns(place: TopicPartition): boolean;
   /** For a client that has to be asked. */
   checkAssignment?(): void;
 }
 
 export function dialectOf(client: KafkaClient, member: Member): Dialect {
   const assignment = client.assignment?.bind(client);
-  if (assignment !== undefined) return { checkAssignment: () => member.assign(assignment()) };
+  if (assignment !== undefined) return { owns: () => true, checkAssignment: () => member.assign(assignment()) };
 
+  let assigned: Assignment = {};
   const events = client as unknown as Instrumented;
   events.on('consumer.rebalancing', () => member.rebalancing());
   events.on('consumer.stop', () => member.suspend());
@@ -37,9 +40,14 @@ export function dialectOf(client: KafkaClient, member: Member): Dialect {
   events.on('consumer.group_join', ({ payload }) => {
     // Not every join is announced by a rebalance.
     member.suspend();
-    const topics = Object.entries(payload.memberAssignment);
+    assigned = payload.memberAssignment;
+    const topics = Object.entries(assigned);
     member.assign(topics.flatMap(([topic, partitions]) => partitions.map((partition) => ({ topic, partition }))));
   });
-  // KafkaJS would put a commit's round trip between every batch and the next fetch.
-  return { runOptions: { autoCommit: false } };
+  return {
+    // KafkaJS would put a commit's round trip between every batch and the next fetch.
+    runOptions: { autoCommit: false },
+    // One broker's fetch can bring on a join while another's batches wait to be handed over.
+    owns: ({ topic, partition }) => assigned[topic]?.includes(partition) === true,
+  };
 }

@@ -17,13 +17,16 @@ function modelClient({ clock, offsets, fetchSize, commitsItself, onCommit }) {
     onCommit(offset);
     model.committed = offset;
   };
+  const join = () =>
+    listeners['consumer.group_join']({ payload: { memberAssignment: model.assigned ? { t: [0] } : {} } });
   async function run({ eachBatch }) {
+    join();
     while (model.running) {
       for (const assigned of model.pending.splice(0)) {
         listeners['consumer.rebalancing']();
         await sleep(300);
         Object.assign(model, { assigned, position: model.committed });
-        listeners['consumer.group_join']({ payload: { memberAssignment: assigned ? { t: [0] } : {} } });
+        join();
       }
       const fetched = offsets.filter((offset) => offset >= model.position).slice(0, fetchSize);
       await sleep(100);
@@ -94,4 +97,12 @@ it('handles every offset in order, one at a time, and commits none that is unfin
     if (rebalances.length === 0) expect(finished).toEqual(offsets);
   });
   await fc.assert(property, { numRuns: 300 });
+});
+
+it.each([
+  [{ client: {} }, 'use kafka.consumer()'],
+  [{ high: 5, low: 5 }, 'low is 5: use less than high'],
+  [{ deadLetter: { topic: 'dead' } }, 'deadLetter.producer is missing'],
+])('refuses the options %o', (options, message) => {
+  expect(() => consume({ client: { run() {} }, handler() {}, ...options } as never)).toThrow(message);
 });

@@ -90,8 +90,8 @@ export class KafkaSource implements Source<KafkaMessage>, Partitions, Member {
   private async take(payload: KafkaBatch): Promise<void> {
     const { topic, partition: number, messages } = payload.batch;
     const [first] = messages;
-    if (first === undefined) return;
     const place = { topic, partition: number };
+    if (first === undefined || !this.dialect.owns(place)) return;
     let partition = this.partitions.get(idOf(place));
     if (partition === undefined) {
       // A group with no commit may start from the end, and after a crash would skip these messages.
@@ -99,7 +99,7 @@ export class KafkaSource implements Source<KafkaMessage>, Partitions, Member {
       partition = new Partition(place, this);
       this.partitions.set(idOf(place), partition);
     }
-    await partition.take(payload);
+    if (this.dialect.owns(place)) await partition.take(payload);
   }
 
   /** It is the client that keeps the process alive, while it is connected. */

@@ -29,7 +29,8 @@ export class Forecast {
     // A limiter that is closed or can never pay is found out, and dealt with, by the first message.
     const decision = await limiter.peek(key, { cost: each }).catch(() => undefined);
     if (decision === undefined || decision.reason === 'cost-too-high') return 1;
-    if (decision.retryAfterMs > HORIZON_MS) return 0;
+    // A slot may come free at any moment, whatever the hint.
+    if (decision.retryAfterMs > HORIZON_MS && decision.reason !== 'too-many-concurrent') return 0;
     const now = typeof each === 'number' && each > 0 ? decision.remaining / each : decision.remaining;
     return Math.max(1, Math.floor(now + this.recentAt(clock.now())));
   }
