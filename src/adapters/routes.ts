@@ -33,7 +33,7 @@ export class Routes<Refuse> implements Listenable<RuleEvents> {
 
   constructor(options: object) {
     if (!isRecord(options)) throw invalid('options', options, "use a rule such as { limit: 100, per: '1m' }, or {}");
-    const hasRules = [...OWN_FIELDS, 'gate'].some((field) => field in options);
+    const hasRules = [...OWN_FIELDS, 'gate', 'allow'].some((field) => field in options);
     // Settings alone are checked beside a rule that is never asked.
     const checkpoint = new Checkpoint<Refuse>(hasRules ? options : { ...options, ...UNLIMITED });
     this.main = hasRules ? checkpoint : undefined;

@@ -6,11 +6,12 @@ import { apply, NodeRequest, setHeaders } from '../node-http.js';
 
 export type PlatformResponse = ServerResponse | Reply;
 
-const isReply = (response: PlatformResponse): response is Reply => Reflect.get(response, 'raw') !== undefined;
+const isReply = (response: PlatformResponse): response is Reply => Object.hasOwn(response, 'raw');
 
 export function translate(request: object, response: PlatformResponse | undefined): NodeRequest<object> {
-  const message: IncomingMessage = Reflect.get(request, 'raw') ?? request;
-  return new NodeRequest(message, response && isReply(response) ? response.raw : response, request);
+  const wrapped = response === undefined ? Object.hasOwn(request, 'raw') : isReply(response);
+  if (!wrapped) return new NodeRequest(request as IncomingMessage, response as ServerResponse | undefined, request);
+  return new NodeRequest((request as { raw: IncomingMessage }).raw, (response as Reply | undefined)?.raw, request);
 }
 
 export function applyToPlatform(verdict: Verdict, request: object, response: PlatformResponse): void {

@@ -23,6 +23,11 @@ test('refuses before the body is read', async () => {
   await eventually(() => expect(client.statuses()).toEqual([429]));
 });
 
+test('enforces allow with no limit beside it, also on a route with a rule of its own', async () => {
+  const app = (await limited({ allow: '192.0.2.0/24' })).get('/', served).get('/a', own(hourly(9)), served);
+  expect(await (await serve(app)).statuses('/', '/a')).toEqual([403, 403]);
+});
+
 test('counts a request for no route', async () => {
   expect(await (await serve(await limited(hourly(1)))).statuses('/a', '/b')).toEqual([404, 429]);
 });
