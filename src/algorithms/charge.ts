@@ -106,10 +106,11 @@ export function chargePlain(meter: Meter): boolean {
   const most = threshold(terms, cost);
   let usage = algorithm.usage(terms, meter, at);
   const allowed = usage <= most;
+  meter.at = at;
   meter.status = allowed ? FITS : OVER;
   meter.retryAfterMs = allowed ? 0 : waitFor(meter, at, usage, most);
   if (allowed) {
-    algorithm.charge(terms, meter, at, usage, cost * terms.scale, 0);
+    meter.mark = algorithm.charge(terms, meter, at, usage, cost * terms.scale, 0);
     usage += cost * terms.scale;
   }
   meter.remaining = remaining(terms, usage);

@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 import type { ClockOption } from '../base/clock.js';
 import type { Duration } from '../base/duration.js';
 import type { Listenable } from '../base/events.js';

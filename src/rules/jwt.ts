@@ -1,5 +1,5 @@
-import { createPublicKey, type KeyObject } from 'node:crypto';
-import type { JWTVerifyGetKey } from 'jose';
+import { createPublicKey } from 'node:crypto';
+import type { JWTVerifyGetKey, KeyObject } from 'jose';
 import type { Clock } from '../base/clock.js';
 import { OptionError } from '../base/errors.js';
 import type { Eventually } from '../base/eventually.js';

@@ -122,6 +122,8 @@ export class RuleSet implements Directory {
   count(visit: Visit, only?: ReadonlySet<string>): Eventually<Verdict> {
     const rules = only === undefined ? this.matching(visit) : this.matching(visit).filter(({ name }) => only.has(name));
     if (rules.length === 0) return UNCOUNTED;
+    const charge = rules.length === 1 && this.tokens === undefined ? rules[0]?.shortcut?.charge(visit) : undefined;
+    if (charge !== undefined) return this.conclude(visit, charge, charge.decision.allowed ? [charge] : []);
     const token = this.tokens && rules.some(({ needsClaims }) => needsClaims) ? visit.bearerToken : undefined;
     if (token === undefined) return this.gather(visit, rules, []);
     return andThen(this.tokens?.verify(token), (claims) => {

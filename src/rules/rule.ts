@@ -12,6 +12,7 @@ import { Matcher } from './matcher.js';
 import { type PartyTest, partyTest } from './party.js';
 import { type Plan, Plans } from './plans.js';
 import { hasNoLimit, limitsIn, type RuleConfig } from './schema/rule.js';
+import { Shortcut } from './shortcut.js';
 import { hasStanding } from './standing.js';
 import type { Visit } from './visit.js';
 
@@ -43,6 +44,7 @@ export class Rule {
   readonly key: KeyReader | undefined;
   /** Missing if the rule has no limit. */
   readonly plans: Plans | undefined;
+  readonly shortcut: Shortcut | undefined;
   private readonly functions: readonly (keyof Computed)[];
   private readonly isExempt: PartyTest | undefined;
   private readonly allows: PartyTest | undefined;
@@ -69,6 +71,9 @@ export class Rule {
       keys.some((part) => part.startsWith('jwt:'));
     this.speaksToGate = config.gate !== undefined || (!config.dryRun && hasStanding(config));
     this.plans = hasNoLimit(config) ? undefined : new Plans(path, this.name, config, this.matcher, engine);
+    const varies = this.functions.length > 0 || (config.skip ?? exempt ?? allow) !== undefined;
+    const special = config.dryRun || this.maxWait > 0 || this.speaksToGate;
+    this.shortcut = varies || special ? undefined : Shortcut.of(this, engine);
   }
 
   demand(visit: Visit): Eventually<Demand> {
