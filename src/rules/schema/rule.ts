@@ -84,8 +84,6 @@ export function hasNoLimit(config: Record<string, unknown>): boolean {
   return LIMITLESS_FIELDS.some(isSet) && !COUNTING_FIELDS.some(needsLimit);
 }
 
-export { hasNoLimit as isForGateAlone };
-
 /** The entries of what should be a mapping of mappings, as far as it is one. */
 export function recordsIn(value: unknown): [name: string, record: Record<string, unknown>][] {
   if (!isRecord(value)) return [];
