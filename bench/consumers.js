@@ -24,14 +24,19 @@ async function onServers(names, use) {
     moto: ['sqs', startSqs],
   };
   const servers = await Promise.all(names.map((name) => kinds[name][1]()));
+  // If one job fails, those beside it would go on reconnecting.
+  const jobs = new AbortController();
   const runnerOf = (name, index) => async (job) => {
     const argument = JSON.stringify({ ...job, broker: kinds[name][0], port: servers[index].port });
     const args = ['--expose-gc', script('worker'), argument];
-    return JSON.parse((await promisify(execFile)(process.execPath, args, { timeout: 300_000 })).stdout);
+    return JSON.parse(
+      (await promisify(execFile)(process.execPath, args, { timeout: 300_000, signal: jobs.signal })).stdout,
+    );
   };
   try {
     await use(Object.fromEntries(names.map((name, index) => [name, runnerOf(name, index)])));
   } finally {
+    jobs.abort();
     await Promise.all(servers.map((server) => server.stop()));
   }
 }
