@@ -2,8 +2,10 @@ import { fileURLToPath } from 'node:url';
 import ts from 'typescript';
 import { expect, it } from 'vitest';
 
-it('compiles every right use in the fixture, and none of the wrong ones', () => {
-  const fixture = fileURLToPath(new URL('types.fixture.ts', import.meta.url));
+const FIXTURES = ['types.fixture.ts', '../grpc/types.fixture.ts'];
+
+it.each(FIXTURES)('compiles every right use in %s, and none of the wrong ones', (file) => {
+  const fixture = fileURLToPath(new URL(file, import.meta.url));
   const program = ts.createProgram([fixture], {
     strict: true,
     noEmit: true,

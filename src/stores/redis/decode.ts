@@ -31,9 +31,11 @@ export function decode(batch: Batch, reply: Buffer, deliver: (call: Call, answer
   const now = timeOfReply(reply);
   let count = 0;
   let at = TIME_BYTES;
+  let runsLeft = 0;
   for (const step of batch.steps) {
-    const marker = view.getUint8(at++);
+    const marker = runsLeft > 0 ? STATES : view.getUint8(at++);
     if (marker === STATES) {
+      runsLeft = (runsLeft || view.getUint8(at++)) - 1;
       replay(step, view, at, now, deliver);
       at += step.items.length * wire.STATE_BYTES;
     } else if (marker === ANSWERS) {

@@ -1,5 +1,5 @@
 import type { Receipt } from '../../algorithms/model.js';
-import type { Batch } from './batch.js';
+import type { Batch, Step, StepItem } from './batch.js';
 import * as wire from './wire.js';
 
 // Upper bounds, with what may follow each part.
@@ -15,7 +15,8 @@ export function encode({ terms, steps, items: itemCount }: Batch, deadline: numb
   );
   let at = buffer.writeDoubleLE(deadline, 0);
   at = buffer.writeUInt16LE(terms.size, at);
-  at = buffer.writeUInt16LE(steps.length, at);
+  const series = inSeries(steps);
+  at = buffer.writeUInt16LE(series.length, at);
 
   for (const [limit, { banIndex, keyOffset }] of terms) {
     const { algorithm, rate, per, capacity, maxCost, scale, slack, ban, calendar } = limit;
@@ -26,10 +27,11 @@ export function encode({ terms, steps, items: itemCount }: Batch, deadline: numb
     for (const boundary of calendar) at = buffer.writeDoubleLE(boundary, at);
   }
 
-  for (const { kind, items, calls, figure, keyIndex } of steps) {
+  for (const like of series) {
+    const { kind, items, figure, keyIndex } = like[0] as Step;
     at = buffer.writeUInt8(kind, at);
     at = buffer.writeUInt16LE(items.length, at);
-    at = buffer.writeDoubleLE(kind === wire.RUN ? calls.length : figure, at);
+    at = buffer.writeDoubleLE(kind === wire.RUN ? like.length : figure, at);
     if (keyIndex > 0) at = buffer.writeUInt16LE(keyIndex, at);
     for (const { item, termsIndex, counter, time } of items) {
       at = buffer.writeUInt16LE(termsIndex, at);
@@ -42,6 +44,26 @@ export function encode({ terms, steps, items: itemCount }: Batch, deadline: numb
       at = buffer.writeDoubleLE(receipt.cost, at);
       at = buffer.writeDoubleLE(receipt.mark, at);
     }
+    if (kind === wire.RUN) for (const { calls } of like) buffer[at++] = calls.length;
   }
   return buffer.subarray(0, at);
+}
+
+/** Puts together the runs that differ only in their keys, so that Redis reads their items once. */
+function inSeries(steps: readonly Step[]): Step[][] {
+  const series: Step[][] = [];
+  steps.forEach((step, index) => {
+    if (index > 0 && follows(step, steps[index - 1] as Step)) series.at(-1)?.push(step);
+    else series.push([step]);
+  });
+  return series;
+}
+
+function follows({ kind, items }: Step, before: Step): boolean {
+  if (kind !== wire.RUN || before.kind !== wire.RUN || items.length !== before.items.length) return false;
+  return items.every(({ termsIndex, item, time, counter }, index) => {
+    const other = before.items[index] as StepItem;
+    const isAlike = termsIndex === other.termsIndex && item.cost === other.item.cost && time === other.time;
+    return isAlike && counter.keyIndex === other.counter.keyIndex + items.length;
+  });
 }

@@ -6,6 +6,7 @@ import type { KeySpace } from './keys.js';
 
 /** Keeps a script call to a fraction of a millisecond, and lets Redis work on one batch while we build the next. */
 const MAX_ITEMS = 128;
+/** A run's calls are counted in a byte. */
 const MAX_CALLS = 128;
 /** A deadline starts when a batch is sent, so a burst waits here rather than in Redis's buffer. */
 const MAX_IN_FLIGHT = 8;

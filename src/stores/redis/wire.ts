@@ -2,7 +2,7 @@
 // doubles, because Redis truncates the numbers that a script returns and Lua prints only 14 digits.
 //
 // Request:  deadline (d), count of terms (H), count of steps (H), then each TERMS, then each STEP with its items.
-// Reply:    Redis's time (d), then nothing if the deadline had passed; else for each step a marker and its part.
+// Reply:    Redis's time (d), then nothing if the deadline had passed; else for each step or run a marker and its part.
 
 export const HEADER = '<dHH';
 /** Algorithm, index of the bans' key, how much longer a counter's key starts than that one, and seven figures. */
@@ -24,7 +24,10 @@ export const ANSWER = '<dddddddd';
 export const SERVER_TIME = -1;
 
 // The kinds of step.
-/** As many plain charges of the same items as the figure says. */
+/**
+ * Runs of plain charges, as many as the figure says. The items are the first run's, and each later one has the same
+ * on the keys that come next. Then a byte for each run counts its calls.
+ */
 export const RUN = 0;
 /** The figure is the slot. */
 export const CHARGE = 1;
@@ -39,7 +42,7 @@ export const ONCE = 7;
 export const HEARTBEAT = 8;
 
 // The markers of a reply's parts.
-/** Each item's STATE before the run, from which the caller works out the answers by the same arithmetic. */
+/** A byte that counts runs, then each item's STATE before its run, from which the caller works out the answers. */
 export const STATES = 's';
 /** Each item's ANSWER. */
 export const ANSWERS = 'a';

@@ -55,13 +55,10 @@ export function blankMeter(): WireMeter {
   return meter as unknown as WireMeter;
 }
 
-/** Reads the next item and its key's state into the meter, and returns that state packed. */
-export function load(meter: WireMeter): string {
+/** Reads the next item into the meter. */
+export function readItem(meter: WireMeter): void {
   const [termsIndex, index, cost, givenTime, next] = read(ITEM, request, call.position);
   const terms = allTerms[termsIndex];
-  let state = found.get(index);
-  if (state === false || state.length !== STATE_BYTES) state = EMPTY;
-  const [time, used, extra, expiresAt] = read(STATE, state);
   call.position = next;
   meter.terms = terms;
   meter.algorithm = terms.arithmetic;
@@ -69,6 +66,14 @@ export function load(meter: WireMeter): string {
   meter.cost = cost;
   meter.ownClock = givenTime !== SERVER_TIME;
   meter.now = givenTime === SERVER_TIME ? now : givenTime;
+}
+
+/** Reads the state of a key into the meter, and returns it packed. */
+export function load(meter: WireMeter, index: number): string {
+  let state = found.get(index);
+  if (state === false || state.length !== STATE_BYTES) state = EMPTY;
+  const [time, used, extra, expiresAt] = read(STATE, state);
+  meter.index = index;
   meter.time = time;
   meter.used = used;
   meter.extra = extra;

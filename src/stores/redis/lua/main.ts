@@ -1,12 +1,13 @@
 // The script: runs one batch of steps, as ../wire.ts lays it out. Plain runs load nothing that other steps need.
 import { chargeRun } from '../../../algorithms/run.js';
 import { HEADER, RUN, STATES, STEP } from '../wire.js';
-import { blankMeter, flush, load, save, type WireMeter } from './ledger.js';
+import { blankMeter, flush, load, readItem, save, type WireMeter } from './ledger.js';
 import { call, readTerms } from './request.js';
 
 type Steps = typeof import('./steps.js');
 
 const read = struct.unpack;
+const { byte } = string;
 const request = ARGV[0];
 const { reply } = call;
 /** The meters for a step of n items, reused from step to step. */
@@ -25,6 +26,41 @@ function createMeters(count: number): WireMeter[] {
   return meters;
 }
 
+/** Takes and returns how many parts the reply has. */
+function chargeRuns(meters: WireMeter[], runs: number, partsBefore: number): number {
+  const count = meters.length;
+  let length = partsBefore;
+  let mayBeBanned = false;
+  for (const meter of meters) {
+    readItem(meter);
+    meter.index -= count;
+    mayBeBanned ||= meter.terms.hasBans;
+  }
+  const first = call.position;
+  call.position += runs;
+  for (const position of $range(first, first + runs - 1)) {
+    const start = length;
+    if (mayBeBanned || position === first) {
+      reply[length] = STATES + string.char(mayBeBanned ? 1 : runs);
+      length++;
+    }
+    // The caller works out the answers from the states as they are now.
+    for (const i of $range(0, count - 1)) {
+      const meter = meters[i];
+      reply[length] = load(meter, meter.index + count);
+      length++;
+    }
+    const denial = mayBeBanned ? otherSteps().denyIfBanned(meters) : undefined;
+    if (denial !== undefined) {
+      reply[start] = denial;
+      length = start + 1;
+    } else if (chargeRun(meters, byte(request, position))) {
+      for (const i of $range(0, count - 1)) save(meters[i]);
+    }
+  }
+  return length;
+}
+
 /** Returns how many parts the reply has. */
 function runSteps(total: number): number {
   let length = reply.length;
@@ -32,24 +68,12 @@ function runSteps(total: number): number {
     const [kind, count, figure, next] = read(STEP, request, call.position);
     const meters = meterSets.get(count) ?? createMeters(count);
     call.position = next;
-    let part: string | undefined;
     if (kind === RUN) {
-      // The caller works out the answers from the states as they are now.
-      let mayBeBanned = false;
-      for (const i of $range(0, count - 1)) {
-        const meter = meters[i];
-        reply[length + 1 + i] = load(meter);
-        mayBeBanned ||= meter.terms.hasBans;
-      }
-      if (mayBeBanned) part = otherSteps().denyIfBanned(meters);
-      if (part === undefined && chargeRun(meters, figure)) {
-        for (const i of $range(0, count - 1)) save(meters[i]);
-      }
+      length = chargeRuns(meters, figure, length);
     } else {
-      part = otherSteps().runStep(kind, meters, figure);
+      reply[length] = otherSteps().runStep(kind, meters, figure);
+      length++;
     }
-    reply[length] = part ?? STATES;
-    length += part === undefined ? 1 + count : 1;
   }
   return length;
 }

@@ -14,6 +14,8 @@ declare namespace struct {
 
 declare namespace string {
   function format(format: string, value: number): string;
+  function byte(text: string, position: number): number;
+  function char(code: number): string;
   function sub(text: string, from: number): string;
 }
 

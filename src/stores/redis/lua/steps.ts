@@ -5,7 +5,18 @@ import * as wire from '../wire.js';
 import { banLeft, setBan } from './bans.js';
 import { openLog, openSlots, type StoredEntries } from './entries.js';
 import { heartbeat, isFirstTime } from './fleet.js';
-import { changes, flush, KEEP_TTL, keys, load, OWN_CLOCK_GRACE, save, states, type WireMeter } from './ledger.js';
+import {
+  changes,
+  flush,
+  KEEP_TTL,
+  keys,
+  load,
+  OWN_CLOCK_GRACE,
+  readItem,
+  save,
+  states,
+  type WireMeter,
+} from './ledger.js';
 import { integer } from './numbers.js';
 import { call } from './request.js';
 
@@ -24,7 +35,8 @@ export function runStep(kind: number, meters: WireMeter[], figure: number): stri
     return wire.NOTHING;
   }
   for (const meter of meters) {
-    load(meter);
+    readItem(meter);
+    load(meter, meter.index);
     prepare(meter);
   }
   if (kind === wire.CHECK) for (const meter of meters) check(meter);
@@ -89,7 +101,8 @@ function answer(meters: WireMeter[]): string {
 }
 
 function change(kind: number, meter: WireMeter): void {
-  load(meter);
+  readItem(meter);
+  load(meter, meter.index);
   if (kind === wire.ADJUST) {
     const [time, cost, mark, next] = struct.unpack(wire.RECEIPT, ARGV[0], call.position);
     call.position = next;
