@@ -10,7 +10,7 @@ import { compare, inOwnProcess, report } from './lib/harness.js';
 import { AMPLE, LOAD_CORE, onRig } from './lib/rig.js';
 
 const WORKER = fileURLToPath(new URL('metrics-worker.js', import.meta.url));
-const [TURN_MS, WARM_UP_TURNS, TURNS] = [100, 20, 25];
+const [TURN_MS, WARM_UP_TURNS, TURNS] = [100, 16, 24];
 const COUNTED = /^headgate_requests_total\S+ [1-9]\d\d/m;
 const [ADDRESSES, RULES] = [50_000, 1000];
 

@@ -78,6 +78,9 @@ describe.skipIf(!CHROMIUM)('the dashboard', () => {
     await send(from(NOISY), 2);
     await clock.advance('1s');
     await shows(region('All requests'), /Refused 7 .*Refused 2\/s/);
+    const plot = page.getByRole('slider').first();
+    await plot.hover({ position: { x: 100, y: 50 } });
+    await shows(region('All requests'), /Allowed 4\/s Refused 5\/s/);
     await page.getByText('Policy in force').click();
     await shows(page.locator('details'), /Rule trial .*Dry run/);
 
