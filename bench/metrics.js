@@ -1,7 +1,7 @@
 // What metrics and the dashboard cost: the same gateway with and without an admin section, and a limiter watched or not.
 import { once } from 'node:events';
-import { text } from 'node:stream/consumers';
 import { readdirSync, readFileSync } from 'node:fs';
+import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { findProgram } from '../scripts/programs.js';
@@ -10,7 +10,7 @@ import { compare, inOwnProcess, report } from './lib/harness.js';
 import { AMPLE, LOAD_CORE, onRig } from './lib/rig.js';
 
 const WORKER = fileURLToPath(new URL('metrics-worker.js', import.meta.url));
-const [TURN_MS, WARM_UP_TURNS, TURNS] = [100, 16, 24];
+const [TURN_MS, WARM_UP_TURNS, TURNS] = [100, 14, 21];
 const COUNTED = /^headgate_requests_total\S+ [1-9]\d\d/m;
 const [ADDRESSES, RULES] = [50_000, 1000];
 

@@ -2,6 +2,7 @@ import type { Limiter } from '../limiter/api.js';
 import { Collector, type Stop } from '../metrics/collector.js';
 import type { Reading } from '../metrics/readings.js';
 import { nameIn } from '../metrics/watchers.js';
+import type { Ruling } from '../rules/outcomes.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import type { Outcome } from './api.js';
 import { HeavyHitters, type Hits } from './heavy-hitters.js';
@@ -34,9 +35,12 @@ export class Recorder {
   private callers = emptyRankings();
 
   rankCallersOfRules(name: string, { outcomes }: RuleSet): Stop {
-    return outcomes.on('ruling', ({ rule, key, outcome }) => {
-      if (key !== 'global') this.note(nameIn(name, rule), key, outcome);
-    });
+    return this.collector.inBatches<Ruling>(
+      (hear) => outcomes.on('ruling', hear),
+      ({ rule, key, outcome }) => {
+        if (key !== 'global') this.note(nameIn(name, rule), key, outcome);
+      },
+    );
   }
 
   rankCallersOfLimiter(name: string, limiter: Pick<Limiter, 'on'>): Stop {
@@ -46,9 +50,11 @@ export class Recorder {
   }
 
   sample(): Sample {
+    // First, since it brings in the last batch of callers too.
+    const readings = this.collector.read();
     const { callers } = this;
     this.callers = emptyRankings();
-    return { readings: this.collector.read(), callers: eachRanking((ranking) => callers[ranking].read()) };
+    return { readings, callers: eachRanking((ranking) => callers[ranking].read()) };
   }
 
   private note(rule: string, key: string, outcome: Outcome): void {

@@ -2,6 +2,8 @@ import type { MetricName } from './definitions.js';
 import { Family } from './family.js';
 import { mergeReadings, type Reading } from './readings.js';
 
+const BATCH_SIZE = 256;
+
 export type Stop = () => void;
 
 export function stopAll(stops: readonly Stop[]): Stop {
@@ -14,6 +16,7 @@ export function stopAll(stops: readonly Stop[]): Stop {
 export class Collector {
   private readonly families = new Map<MetricName, Family>();
   private readonly polls = new Set<() => Reading[]>();
+  private readonly flushes = new Set<() => void>();
   private readonly watched = new Map<object, { readonly claims: Set<object>; readonly stop: Stop }>();
 
   family(metric: MetricName): Family {
@@ -25,6 +28,21 @@ export class Collector {
   poll(read: () => Reading[]): Stop {
     this.polls.add(read);
     return () => void this.polls.delete(read);
+  }
+
+  /**
+   * Has `count` hear events some hundreds at a time, and always before a read. Between two requests its code and
+   * tables would leave the processor's caches, which costs more than the counting does.
+   */
+  inBatches<Event>(listen: (listener: (event: Event) => void) => Stop, count: (event: Event) => void): Stop {
+    let batch: Event[] = [];
+    const flush = (): void => {
+      for (const event of batch) count(event);
+      batch = [];
+    };
+    this.flushes.add(flush);
+    const stop = listen((event) => batch.push(event) === BATCH_SIZE && flush());
+    return stopAll([stop, flush, () => this.flushes.delete(flush)]);
   }
 
   /** Starts on `source` unless that has been done, and stops when all who asked have. So nothing counts twice. */
@@ -41,6 +59,7 @@ export class Collector {
   }
 
   read(): Reading[] {
+    for (const flush of this.flushes) flush();
     const counted = [...this.families.values()].flatMap((family) => family.read());
     return mergeReadings([...counted, ...[...this.polls].flatMap((read) => read())]);
   }

@@ -1,8 +1,9 @@
 // What each kind of source adds to the figures. Labels come from names and fixed words, never from keys.
-import { type Gate, PRIORITIES } from '../backpressure/gate/api.js';
+import { type Gate, type GateEvents, PRIORITIES } from '../backpressure/gate/api.js';
 import type { Runner } from '../client/api.js';
 import type { Limiter } from '../limiter/api.js';
 import { DEFAULT_NAME } from '../limiter/limit-set.js';
+import type { Ruling } from '../rules/outcomes.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import { isShared, type Store } from '../stores/store.js';
 import { type Collector, type Stop, stopAll } from './collector.js';
@@ -25,13 +26,19 @@ export function watchRules(collector: Collector, name: string, rules: RuleSet): 
   const { outcomes, gates, engine } = rules;
   return stopAll([
     collector.once(outcomes, () => [
-      outcomes.on('request', (outcome) => void requests.at(name, outcome).value++),
-      outcomes.on('ruling', (ruling) => {
-        const rule = nameIn(name, ruling.rule);
-        decisions.at(rule, ruling.outcome).value++;
-        if (ruling.outcome === 'refused') refusals.at(rule, ruling.reason).value++;
-        if (ruling.degraded) degraded.at(rule).value++;
-      }),
+      collector.inBatches<string>(
+        (hear) => outcomes.on('request', hear),
+        (outcome) => void requests.at(name, outcome).value++,
+      ),
+      collector.inBatches<Ruling>(
+        (hear) => outcomes.on('ruling', hear),
+        (ruling) => {
+          const rule = nameIn(name, ruling.rule);
+          decisions.at(rule, ruling.outcome).value++;
+          if (ruling.outcome === 'refused') refusals.at(rule, ruling.reason).value++;
+          if (ruling.degraded) degraded.at(rule).value++;
+        },
+      ),
     ]),
     ...[...gates.byName].map(([own, gate]) => watchGate(collector, nameIn(name, own), gate)),
     watchStore(collector, name, engine.store),
@@ -88,10 +95,13 @@ export function watchGate(collector: Collector, name: string, gate: Gate): Stop 
       refusals.at(name, priority, 'overloaded');
     }
     return [
-      gate.on('admit', ({ priority, waitedMs }) => {
-        admissions.at(name, priority).value++;
-        waits.observe(ownWaits, waitedMs / 1000);
-      }),
+      collector.inBatches<GateEvents['admit']>(
+        (hear) => gate.on('admit', hear),
+        ({ priority, waitedMs }) => {
+          admissions.at(name, priority).value++;
+          waits.observe(ownWaits, waitedMs / 1000);
+        },
+      ),
       gate.on('refuse', ({ priority, reason }) => void refusals.at(name, priority, reason).value++),
       collector.poll(() => readGate(name, gate)),
     ];

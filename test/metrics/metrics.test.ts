@@ -167,6 +167,16 @@ describe('watching', () => {
     expect(ofGates).toEqual([['gate_admissions_total{gate="db",priority="normal"}', 3]]);
   });
 
+  test('no event is lost or counted twice, whenever the figures are read', async () => {
+    const gate = createGate({ concurrency: 5 });
+    const { read } = watching({ gates: { db: gate } });
+    for (let calls = 1; calls <= 1000; calls++) {
+      await gate.run(() => {});
+      if (calls % 300 === 0 || calls === 1000)
+        expect(await read()).toHaveProperty(['gate_admissions_total{gate="db",priority="normal"}'], calls);
+    }
+  });
+
   test('a name is a label whatever it holds', async () => {
     const { metrics } = watching({ stores: { 'a"}\\\nb': memoryStore() } });
     expect(await metrics.text()).toContain('headgate_store_keys{store="a\\"}\\\\\\nb"} 0\n');
