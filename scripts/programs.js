@@ -12,6 +12,7 @@ export const PROGRAMS = {
   'valkey-server': { conda: 'valkey-server', suites: 'Valkey' },
   openssl: { apt: 'openssl', conda: 'openssl', suites: 'Redis over TLS' },
   curl: { apt: 'curl', conda: 'curl', suites: 'the gateway under curl' },
+  python3: { apt: 'python3', conda: 'python', suites: "the manual's Python" },
   bun: { conda: 'bun', suites: 'Bun' },
   deno: { conda: 'deno', suites: 'Deno' },
   grpcurl: { conda: 'grpcurl', suites: 'gRPC under grpcurl' },

@@ -1,0 +1,43 @@
+// What the manual shows of files and of output, held to the product's own readers and printers.
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { parsePolicy } from '../../src/policy/read.js';
+import { parseScenario } from '../../src/simulation/schema.js';
+import { envoyPolicy, load } from '../decision/support.js';
+import { run, writePolicy } from '../support/command.js';
+import { blocks } from './manual.js';
+
+const EXAMPLE = readFileSync('examples/headgate.yaml', 'utf8');
+
+/** A value of its own for each variable that the text names. */
+const variablesOf = (text) =>
+  Object.fromEntries([...text.matchAll(/\$\{(\w+)/g)].map(([, name]) => [name, `${name}-0123456789abcdef`]));
+
+test.each(blocks('yaml', 'yml'))('the YAML at $file:$line is valid for its kind', async ({ file, code }) => {
+  const fields = parse(code);
+  if ('domain' in fields) {
+    const { envoy } = await load(envoyPolicy(), { 'limits.yaml': code });
+    expect(envoy.loaded).toMatchObject({ domains: [expect.anything()], warnings: [] });
+  } else if ('clients' in fields) expect(() => parseScenario(code, file)).not.toThrow();
+  else expect(() => parsePolicy(code, file, variablesOf(code))).not.toThrow();
+});
+
+test.each(blocks('json'))('the JSON at $file:$line parses', ({ code }) => {
+  expect(() => JSON.parse(code)).not.toThrow();
+});
+
+const outputIn = (page) => blocks('text').find(({ file }) => file === page).code;
+
+test('check describes a rule as shown', async () => {
+  const { code } = blocks('yaml').find(({ file }) => file === 'docs/policy.md');
+  const { stdout } = await run(['check', writePolicy(code)], variablesOf(code));
+  expect(stdout).toContain(outputIn('docs/command.md'));
+});
+
+test('mistakes are reported as shown', () => {
+  const mistaken = EXAMPLE.replace('tier: pro', 'tier: por').replace('burst', 'brust');
+  expect(() => parsePolicy(mistaken, 'headgate.yaml', variablesOf(mistaken))).toThrow(
+    outputIn('docs/policy.md').trim(),
+  );
+});

@@ -1,0 +1,62 @@
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { PROXIES } from '../decision/proxies.js';
+import { run } from '../support/command.js';
+import { blocks, everyBlock, pages } from './manual.js';
+
+const anchorsOf = ({ prose }) =>
+  [...prose.matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+
+test.each(pages)('the links of $file lead somewhere', ({ file, prose }) => {
+  const broken = [...prose.matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].filter(([, path, anchor]) => {
+    const target = path === '' ? file : join(dirname(file), path);
+    return !existsSync(target) || (anchor && !anchorsOf(pages.find((page) => page.file === target)).includes(anchor));
+  });
+  expect(broken.map(([link]) => link)).toEqual([]);
+});
+
+test('the README links to every page', () => {
+  const [readme, ...others] = pages;
+  expect(others.map(({ file }) => file).filter((file) => !readme.text.includes(`](${file})`))).toEqual([]);
+});
+
+test('every command and option that is shown exists', async () => {
+  const helps = new Map();
+  const uses = pages.flatMap(({ file, text }) =>
+    [...text.matchAll(/(?:^|`|npx |\| |\$ )headgate ([a-z]+)([^`\n|#]*)/gm)].map(([, name, rest]) => ({
+      file,
+      name,
+      rest,
+    })),
+  );
+  const unknown = [];
+  for (const { file, name, rest } of uses.filter(({ name }) => name !== 'state')) {
+    if (!helps.has(name)) helps.set(name, (await run([name, '--help'])).stdout);
+    const words = [`headgate ${name}`, ...(rest.match(/(?<= )--[\w-]+/g) ?? [])];
+    unknown.push(...words.filter((word) => !helps.get(name).includes(`${word} `)).map((word) => `${file}: ${word}`));
+  }
+  expect([helps.size, unknown]).toEqual([8, []]);
+});
+
+test('every block is in a language that some test reads', () => {
+  const read = blocks('ts', 'js', 'yaml', 'yml', 'json', 'python', 'sh', 'console', 'text');
+  expect(everyBlock.filter((block) => !read.includes(block))).toEqual([]);
+});
+
+test('every example that a command names exists', () => {
+  const paths = blocks('sh', 'console').flatMap(({ code }) => code.match(/\bexamples\/[\w./-]+/g) ?? []);
+  expect(paths).not.toEqual([]);
+  expect(paths.filter((path) => !existsSync(path))).toEqual([]);
+});
+
+test('the proxies are shown with the configurations that the tests run', () => {
+  const { text } = pages.find(({ file }) => file === 'docs/forward-auth.md');
+  const linked = [...text.matchAll(/\]\(\.\.\/examples\/forward-auth\/([^)]+)\)/g)].map(([, name]) => name);
+  expect(new Set(linked)).toEqual(new Set(Object.values(PROXIES).map(({ example }) => example)));
+});
