@@ -11,8 +11,8 @@ import { CLIENTS, connectTo } from './lib/in-memory.js';
 
 const { framework, url } = JSON.parse(process.argv[2]);
 const IN_FLIGHT = url ? 50 : 1;
-const WARM_UP_MS = 3000;
-const MEASURE_MS = 2000;
+const WARM_UP_MS = 7000;
+const MEASURE_MS = 3000;
 
 /** A peer runs with and without ioredis's auto-pipelining, and counts at the faster. */
 function storesOf(contender) {

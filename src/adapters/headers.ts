@@ -27,9 +27,3 @@ export function takesLead({ info, refusal }: Verdict, request: object, earlier: 
 export function keptLead({ info }: Verdict, request: object): boolean {
   return info !== undefined && (tightest.get(request) ?? info) === info;
 }
-
-export function toRecord(headers: readonly string[]): Record<string, string> {
-  const record: Record<string, string> = {};
-  for (let i = 0; i < headers.length; i += 2) record[headers[i] as string] = headers[i + 1] as string;
-  return record;
-}

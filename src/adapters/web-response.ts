@@ -3,7 +3,8 @@ import type { Eventually } from '../base/eventually.js';
 import { isSlot } from '../limiter/charge.js';
 import type { Verdict } from '../rules/verdict.js';
 import type { HttpRefusal } from '../signals/refusal.js';
-import { isList, toRecord } from './headers.js';
+import { toRecord } from '../signals/response-headers.js';
+import { isList } from './headers.js';
 import { follow } from './node-http.js';
 import type { WebRequest } from './web-request.js';
 

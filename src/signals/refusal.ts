@@ -40,13 +40,21 @@ export function overloadResponse(retryAfterMs: number): { refusal: HttpRefusal; 
   };
 }
 
+/** A flood gets the same words again and again, and making them anew is a twentieth of what a refusal costs. */
+let last: { reason: RejectionReason; seconds: number; refusal: HttpRefusal } | undefined;
+
 export function refusalFor(reason: RejectionReason, retryAfterMs: number): HttpRefusal {
-  const [status, error, message] = WORDINGS[reason];
-  const advice = retryAfterMs < Infinity ? ` Please retry after ${wholeSeconds(retryAfterMs)} seconds.` : '';
-  return errorResponse(status, error, message + advice, retryAfterMs);
+  const seconds = wholeSeconds(retryAfterMs);
+  if (last?.reason !== reason || last.seconds !== seconds) {
+    const [status, error, message] = WORDINGS[reason];
+    const advice = seconds < Infinity ? ` Please retry after ${seconds} seconds.` : '';
+    last = { reason, seconds, refusal: errorResponse(status, error, message + advice) };
+  }
+  const { status, error, message, body } = last.refusal;
+  return { status, error, message, retryAfterMs, body };
 }
 
 /** `error` and `message` are the product's own words, which need no escaping. */
-export function errorResponse(status: number, error: string, message: string, retryAfterMs = Infinity): HttpRefusal {
-  return { status, error, message, retryAfterMs, body: `{"error":"${error}","message":"${message}"}` };
+export function errorResponse(status: number, error: string, message: string): HttpRefusal {
+  return { status, error, message, retryAfterMs: Infinity, body: `{"error":"${error}","message":"${message}"}` };
 }

@@ -24,10 +24,13 @@ export interface ResponseHeaderOptions {
 /** The headers that tell a caller about a decision. */
 export function responseHeaders(decision: Decision, options: ResponseHeaderOptions = {}): Record<string, string> {
   const styles = readHeaderStyles('headers', options.headers ?? 'x-ratelimit');
-  const list = listHeaders(decision, styles, options.allowance, options.now ?? Date.now());
-  const headers: Record<string, string> = {};
-  for (let i = 0; i < list.length; i += 2) headers[list[i] as string] = list[i + 1] as string;
-  return headers;
+  return toRecord(listHeaders(decision, styles, options.allowance, options.now ?? Date.now()));
+}
+
+export function toRecord(headers: readonly string[]): Record<string, string> {
+  const record: Record<string, string> = {};
+  for (let i = 0; i < headers.length; i += 2) record[headers[i] as string] = headers[i + 1] as string;
+  return record;
 }
 
 export function readHeaderStyles(field: string, value: unknown): HeaderStyle[] {
