@@ -23,6 +23,7 @@ export class App implements Subject {
     const { recorder } = this;
     const stopCounting = watchSources(recorder.collector, sources);
     const limiters = Object.entries(sources.limiters ?? {});
+    const listed = new Set<string>();
     this.loadedAt = now;
     this.limiters = new Map(limiters.map(([name, one]) => [name, new LimiterLedger(name, one as Limiter, showsKeys)]));
     this.close = stopAll([
@@ -30,7 +31,12 @@ export class App implements Subject {
       ...limiters.map(([name, limiter]) => recorder.rankCallersOfLimiter(name, limiter)),
       ...Object.entries(sources.middleware ?? {}).map(([name, middleware]) =>
         eachRuleSet(middleware, (rules) => {
-          this.rules.push(...ledgersOf(name, rules));
+          // In Fastify and Nest, a route with a rule of its own has the policy's again, on the same counters.
+          for (const ledger of ledgersOf(name, rules)) {
+            const id = JSON.stringify([name, ledger.name]);
+            if (!listed.has(id)) this.rules.push(ledger);
+            listed.add(id);
+          }
           return recorder.rankCallersOfRules(name, rules);
         }),
       ),

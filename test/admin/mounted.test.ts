@@ -40,10 +40,13 @@ test('under a path in Express, after its body parser and an open CORS policy', a
   expect(policy.headers).not.toHaveProperty('access-control-allow-origin');
 });
 
-test('in Fastify, with a route that has a rule of its own', async () => {
+test.each([
+  { limit: 9, per: '1h', name: 'app', match: { path: '/' } },
+  { policy: { rules: [{ limit: 9, per: '1h', name: 'app', match: { path: '/' } }] } },
+])('in Fastify, with a route that has a rule of its own: %#', async (options) => {
   const app = Fastify();
   onTestFinished(() => app.close());
-  await app.register(fastifyRateLimit, { limit: 9, per: '1h' });
+  await app.register(fastifyRateLimit, options);
   const admin = adminOf({ middleware: { app: app.rateLimit }, token: TOKEN, path: '/admin' });
   app.all('/admin/*', { config: { rateLimit: false } }, (request, reply) =>
     admin(Object.assign(request.raw, { body: request.body }), reply.hijack().raw),
