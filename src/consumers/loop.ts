@@ -76,6 +76,10 @@ export class Loop<Message> implements Consumer<Message>, Intake<Message>, Forema
     return this.stopping;
   }
 
+  get waiting(): number {
+    return this.ready.size + this.entering;
+  }
+
   room(spare: number): number {
     if (this.state !== 'running') return 0;
     const { concurrency, inFlight } = this.settings.gate.stats();

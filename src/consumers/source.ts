@@ -21,6 +21,8 @@ export interface Intake<Message> {
   readonly concurrency: number;
   /** Whether that can change. */
   readonly adaptive: boolean;
+  /** Deliveries that are due a try, and wait for a slot, the limiter or the gate. */
+  readonly waiting: number;
   /** How many more messages could start soon, if `spare` may wait besides. The source is woken as that grows. */
   room(spare: number): number;
   /** The handler may start before this returns, but the delivery is settled only later. */

@@ -87,8 +87,9 @@ export async function startKafka() {
 }
 
 /** Every connection goes to `port`, which may be a relay, whatever address the broker gives as its own. */
-export function kafkaClient(port) {
+export function kafkaClient(port, options = {}) {
   return new Kafka({
+    ...options,
     brokers: [`127.0.0.1:${port}`],
     logLevel: logLevel.NOTHING,
     connectionTimeout: 10_000,

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { consume, monitorLag } from '../../src/consumers/kafka/index.js';
 import { createLimiter } from '../../src/index.js';
 import { until } from '../support/processes.js';
+import { startRelay } from '../support/relay.js';
 import { fillKafka, KCAT, kafkaClient, kafkaConsumer, range, startKafka } from './brokers.js';
 import { hush, latch, QUICK_RETRY, recorder, sorted, survivesKillAndCut } from './support.js';
 
@@ -129,6 +130,28 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     await until(() => record.inFlight === 1);
     expect([record.started, await commits('latest')]).toEqual([[3], [3, 0, 0, 0]]);
     await consumer.stop({ maxWait: 0 });
+  });
+
+  it('leaves no client restarting, when it is stopped while the broker is out of reach', async () => {
+    const relay = await startRelay(server.port);
+    const retry = { retries: 1, initialRetryTime: 50 };
+    const client = kafkaClient(relay.port, { retry }).consumer({ groupId: 'unreachable', retry });
+    await client.subscribe({ topics: ['unreachable'] });
+    let crashes = 0;
+    client.on('consumer.crash', () => crashes++);
+    relay.close();
+    const consumer = consume({ client, handler() {} });
+    hush(consumer);
+    await consumer.stop();
+    await until(() => crashes > 0);
+    await sleep(2000);
+    expect(crashes).toBe(1);
+  });
+
+  it('fails on a client that is running already', async () => {
+    const client = await kafkaConsumer(server.port, 'taken');
+    await client.run({ eachMessage: async () => {} });
+    await expect(consume({ client, handler() {} }).done).rejects.toThrow('is running already');
   });
 
   it('reads lag from commits, and needs no more consumers than partitions', async () => {

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { PromiseGate, readSettings } from '../../src/backpressure/gate/index.js';
@@ -235,6 +236,32 @@ describe.skipIf(!RABBITMQ)('RabbitMQ', () => {
       'use createConfirmChannel()',
     );
     await throttle.close();
+  });
+
+  it('reports no error when it is stopped with no time to wait', async () => {
+    await fillRabbit(client, 'abrupt', range(5));
+    const { gate } = steeredGate(5);
+    const consumer = run('abrupt', { gate, handler: () => latch().opened });
+    await until(() => consumer.stats().inFlight === 5);
+    await consumer.stop({ maxWait: 0 });
+    await until(async () => (await depth('abrupt')) === 5);
+    expect(consumer.errors).toEqual([]);
+  });
+
+  it('drains its queue under a memory alarm, when dead letters have a connection of their own', async () => {
+    await fillRabbit(client, 'draining', range(100));
+    const publisher = await rabbitClient(server.port);
+    onTestFinished(() => publisher.close());
+    const blocked = once(publisher, 'blocked');
+    await server.control('set_vm_memory_high_watermark', '0');
+    const record = recorder((id) => (id === 0 ? Promise.reject(new Error()) : blocked));
+    const consumer = run('draining', { handler: record.handler, deadLetter: { client: publisher } });
+    try {
+      await until(() => record.finished.length === 99);
+    } finally {
+      await server.control('set_vm_memory_high_watermark', '0.4');
+    }
+    await until(async () => consumer.stats().deadLettered === 1 && (await depth('draining.dead')) === 1);
   });
 
   it('lets nothing through while the broker blocks the connection', async () => {

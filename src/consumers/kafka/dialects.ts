@@ -1,3 +1,4 @@
+import { OptionError } from '../../base/errors.js';
 import type { KafkaClient, TopicPartition } from './api.js';
 
 /** KafkaJS's events. Confluent's client has the method too, but it throws. */
@@ -26,6 +27,8 @@ export interface Dialect {
   owns(place: TopicPartition): boolean;
   /** For a client that has to be asked. */
   checkAssignment?(): void;
+  /** Throws if `run` has resolved without doing anything. */
+  checkRun?(): void;
 }
 
 export function dialectOf(client: KafkaClient, member: Member): Dialect {
@@ -33,11 +36,16 @@ export function dialectOf(client: KafkaClient, member: Member): Dialect {
   if (assignment !== undefined) return { owns: () => true, checkAssignment: () => member.assign(assignment()) };
 
   let assigned: Assignment = {};
+  let ran = false;
   const events = client as unknown as Instrumented;
   events.on('consumer.rebalancing', () => member.rebalancing());
   events.on('consumer.stop', () => member.suspend());
-  events.on('consumer.crash', ({ payload }) => member.crashed(payload.error, payload.restart));
+  events.on('consumer.crash', ({ payload }) => {
+    ran = true;
+    member.crashed(payload.error, payload.restart);
+  });
   events.on('consumer.group_join', ({ payload }) => {
+    ran = true;
     // Not every join is announced by a rebalance.
     member.suspend();
     assigned = payload.memberAssignment;
@@ -49,5 +57,9 @@ export function dialectOf(client: KafkaClient, member: Member): Dialect {
     runOptions: { autoCommit: false },
     // One broker's fetch can bring on a join while another's batches wait to be handed over.
     owns: ({ topic, partition }) => assigned[topic]?.includes(partition) === true,
+    // Its `run` ends in a join or a crash, unless it is a second one, which it only logs.
+    checkRun() {
+      if (!ran) throw new OptionError('client is running already: leave its run() to consume(), and call that once');
+    },
   };
 }

@@ -43,6 +43,7 @@ export class KafkaSource implements Source<KafkaMessage>, Partitions, Member {
         partitionsConsumedConcurrently: BATCHES_AT_ONCE,
         eachBatch: (batch) => this.take(batch),
       })
+      .then(() => this.dialect.checkRun?.())
       .catch((error) => intake.fail(error));
   }
 
@@ -78,13 +79,18 @@ export class KafkaSource implements Source<KafkaMessage>, Partitions, Member {
   assign(places: TopicPartition[]): void {
     const kept = new Set(places.map(idOf));
     for (const [id, partition] of this.partitions) if (!kept.has(id)) partition.revoke();
-    // KafkaJS goes on with a join that was under way when it was disconnected, and can be stopped only after it.
-    if (this.closed) this.clock.after(0, () => this.client.disconnect().catch((error) => this.intake.report(error)));
+    if (this.closed) this.disconnectAgain();
   }
 
   crashed(error: Error, restarts: boolean): void {
-    if (restarts) this.intake.report(error);
-    else this.intake.fail(error);
+    if (!restarts) this.intake.fail(error);
+    else if (this.closed) this.disconnectAgain();
+    else this.intake.report(error);
+  }
+
+  /** KafkaJS goes on with a join that was under way when it was disconnected, and restarts for ever if that fails. */
+  private disconnectAgain(): void {
+    this.clock.after(0, () => this.client.disconnect().catch((error) => this.intake.report(error)));
   }
 
   private async take(payload: KafkaBatch): Promise<void> {

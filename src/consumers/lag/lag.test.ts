@@ -127,6 +127,17 @@ describe('a throttle', () => {
   const fullUntil = (seconds) => (at) => ({ lag: at < seconds ? 10 : 0 });
   const unreadable = () => Promise.reject(new Error('down'));
 
+  it.each([{ maxWait: 0 }, { queue: 2 }])(
+    'lets a burst through at once below the low mark, under %o',
+    async (bound) => {
+      const { monitor } = monitorOf(() => ({ lag: 0 }));
+      await monitor.read();
+      const throttle = createThrottle({ monitor, high: 1000, ...bound });
+      await Promise.all(Array.from({ length: 400 }, () => throttle.wait()));
+      expect(throttle.stats()).toMatchObject({ state: 'open', admitted: 400, estimatedLag: 400 });
+    },
+  );
+
   it('slows more as lag nears the high mark', async () => {
     expect(await outcomes(() => ({ lag: 5 }), {}, 4)).toEqual([0, 230, 563, 1000]);
   });

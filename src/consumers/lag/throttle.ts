@@ -91,7 +91,9 @@ export class LagThrottle implements Throttle {
     this.counts.waiting++;
     try {
       if (cost > this.high) throw new RejectedError('cost-too-high');
-      await this.line.run(() => this.takeTurn(cost, deadline, signal), { signal });
+      // The line's bounds are for those who have to wait, and not for a burst that there is room for.
+      const passed = this.counts.waiting === 1 && this.tryToPass(cost, this.monitor.clock.now(), signal) === undefined;
+      if (!passed) await this.line.run(() => this.takeTurn(cost, deadline, signal), { signal });
       this.counts.admitted++;
     } catch (error) {
       if (error instanceof RejectedError) this.counts.refused++;
@@ -137,11 +139,9 @@ export class LagThrottle implements Throttle {
   private async takeTurn(cost: number, deadline: number, signal: AbortSignal | undefined): Promise<void> {
     const { clock, intervalMs } = this.monitor;
     for (;;) {
-      signal?.throwIfAborted();
-      if (this.closed) throw new RejectedError('closed');
       const now = clock.now();
-      const startAt = this.startAt(cost, now);
-      if (startAt <= now) return this.letThrough(cost, Math.max(startAt, now - SLACK_MS));
+      const startAt = this.tryToPass(cost, now, signal);
+      if (startAt === undefined) return;
 
       // Only the estimate is in the way, and the consumers may well have kept up.
       const inDoubt =
@@ -155,6 +155,18 @@ export class LagThrottle implements Throttle {
     }
   }
 
+  /** Lets a send through, or else says when it may go. */
+  private tryToPass(cost: number, now: number, signal: AbortSignal | undefined): number | undefined {
+    signal?.throwIfAborted();
+    if (this.closed) throw new RejectedError('closed');
+    const startAt = this.startAt(cost, now);
+    if (startAt > now) return startAt;
+    this.sent += cost;
+    this.sentAt = Math.max(startAt, now - SLACK_MS);
+    this.changed();
+    return undefined;
+  }
+
   /** When a send may go, as things stand. */
   private startAt(cost: number, now: number): number {
     const { estimate, high, knowledge, onLagUnknown } = this;
@@ -165,12 +177,6 @@ export class LagThrottle implements Throttle {
     if (estimate + cost > high) return Infinity;
     if (estimate < this.low) return now;
     return this.sentAt + (this.monitor.intervalMs * this.producers * cost) / (high - estimate);
-  }
-
-  private letThrough(cost: number, at: number): void {
-    this.sent += cost;
-    this.sentAt = at;
-    this.changed();
   }
 
   private sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {

@@ -72,9 +72,14 @@ export interface RabbitQueue {
 export interface RabbitConsumerOptions extends RabbitQueue, ConsumerOptions<RabbitMessage> {
   /**
    * Where a message goes once it is out of tries. Default `{ queue: 'QUEUE.dead' }`; a queue that is missing is made.
-   * `reject` leaves it to the queue's dead-letter exchange, and drops it if there is none.
+   * A broker that is short of memory or disk stops reading from a connection that publishes, so give the copies another
+   * `client`, and the consumer can go on. `reject` leaves it to the queue's dead-letter exchange, and drops it if there is none.
    */
-  deadLetter?: { queue: string } | 'reject' | DeadLetter<RabbitMessage> | undefined;
+  deadLetter?:
+    | { queue?: string | undefined; client?: RabbitClient | undefined }
+    | 'reject'
+    | DeadLetter<RabbitMessage>
+    | undefined;
 }
 
 export interface RabbitMonitorOptions extends RabbitQueue, MonitorOptions {}

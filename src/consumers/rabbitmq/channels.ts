@@ -1,8 +1,8 @@
 import { readClient } from '../settings.js';
 import type { RabbitChannel, RabbitClient, RabbitConfirmChannel, RabbitPublishOptions } from './api.js';
 
-export function readConnection(client: RabbitClient): RabbitClient {
-  return readClient('client', client, 'createChannel', "use what amqplib's connect() resolves to");
+export function readConnection(client: RabbitClient, field = 'client'): RabbitClient {
+  return readClient(field, client, 'createChannel', "use what amqplib's connect() resolves to");
 }
 
 /** A channel that is opened when it is first needed, and again after each time that it closes. */

@@ -61,7 +61,8 @@ export class RabbitSource implements Source<RabbitMessage> {
     this.halted = true;
     this.cancelTimer?.();
     await this.adjusting;
-    await this.session?.cancelAll();
+    // It fails only with its channel, as when `stop()` has no time to wait for it, and nothing arrives then either.
+    await this.session?.cancelAll().catch(() => {});
   }
 
   async close(): Promise<void> {
@@ -113,10 +114,14 @@ export class RabbitSource implements Source<RabbitMessage> {
     if (typeof option === 'function') return option;
     if (option === 'reject') return (message) => this.session?.rejected.add(message);
     if (typeof option === 'string') throw invalid('deadLetter', option, "use { queue }, 'reject' or a function");
-    const target = option ?? { queue: `${this.queue}.dead` };
-    checkFields('deadLetter', target, ['queue']);
-    if (target.queue === this.queue) throw invalid('deadLetter.queue', target.queue, 'use another queue than queue');
-    const deadLetters = new DeadLetters(this.client, readName('deadLetter.queue', target.queue));
+    const target = option ?? {};
+    checkFields('deadLetter', target, ['queue', 'client']);
+    const { queue = `${this.queue}.dead`, client = this.client } = target;
+    if (queue === this.queue) throw invalid('deadLetter.queue', queue, 'use another queue than queue');
+    const deadLetters = new DeadLetters(
+      readConnection(client, 'deadLetter.client'),
+      readName('deadLetter.queue', queue),
+    );
     this.deadLetters = deadLetters;
     return (message, error) => deadLetters.store(message, error);
   }

@@ -76,6 +76,26 @@ it("meets a limiter's rate, though its burst is less than a receive takes", asyn
   expect(consumer.stats().handled).toBeGreaterThan(0.98 * 2000);
 });
 
+it.each([
+  [{ limit: 2, per: '1s' }, 120, 4],
+  [{ limit: 100, per: '1m' }, 200, 4],
+  [{ limit: 50, per: '1s', burst: 5 }, 3000, 55],
+  [{ algorithm: 'leaky-bucket', limit: 2, per: '1s', queue: 20 }, 120, 21],
+  [{ algorithm: 'fixed-window', limit: 30, per: '10s' }, 180, 4],
+] as const)("hides about a second of a limiter's work, however wide the gate: %o", async (limit, due, most) => {
+  const { consumer, pass } = setUp(4000, ({ clock }) => ({
+    gate: { concurrency: 500 },
+    limiter: createLimiter({ ...limit, clock }),
+  }));
+  let held = 0;
+  for (let step = 0; step < 600; step++) {
+    await pass(100);
+    held = Math.max(held, consumer.stats().held);
+  }
+  expect(held).toBeLessThanOrEqual(most);
+  expect(consumer.stats().handled).toBeGreaterThanOrEqual(0.98 * due);
+});
+
 it('aborts the handler of a message that it could not keep hidden', async () => {
   let signal;
   const { faults, pass } = setUp(1, ({ sleep }) => ({

@@ -38,6 +38,7 @@ export class SqsSource implements Source<SqsMessage>, Groups {
   private failures = 0;
   private woken = false;
   private cancelRest: Cancel | undefined = undefined;
+  private cancelRecheck: Cancel | undefined = undefined;
   private state: 'running' | 'halted' | 'closed' = 'running';
 
   constructor(options: SqsConsumerOptions, settings: Settings<SqsMessage>, intake: Intake<SqsMessage>) {
@@ -50,7 +51,7 @@ export class SqsSource implements Source<SqsMessage>, Groups {
     this.prefetch = readCount('prefetch', prefetch, 0);
     this.deferSeconds = Math.min(MAX_HIDDEN_SECONDS, Math.ceil(settings.retry.maxDelay / 1000));
     this.lastResort = readDeadLetter(options);
-    this.forecast = new Forecast(settings);
+    this.forecast = new Forecast(settings, intake);
     this.leases = new Leases(this.queue, this.visibilitySeconds, settings, {
       wake: () => this.wake(),
       report: (error) => intake.report(error),
@@ -71,6 +72,7 @@ export class SqsSource implements Source<SqsMessage>, Groups {
   async halt(): Promise<void> {
     this.state = 'halted';
     this.cancelRest?.();
+    this.cancelRecheck?.();
     // SQS may answer a receive that was aborted, and those messages would stay hidden with nobody to hand them back.
     await Promise.all(this.receives);
   }
@@ -87,29 +89,38 @@ export class SqsSource implements Source<SqsMessage>, Groups {
       // Each call is paid for, so only the first may be for less than a batch.
       if (count < (this.receives.size === 0 ? 1 : BATCH_SIZE)) return;
       this.claimed += count;
-      const receive = this.receive(count).then(() => {
+      const receive = this.receive(count).then((asked) => {
         this.claimed -= count;
         this.receives.delete(receive);
-        this.wake();
+        if (asked) this.wake();
       });
       this.receives.add(receive);
     }
   }
 
-  private async receive(room: number): Promise<void> {
+  /** Says whether SQS was asked. If not, only time or a message's start can change the limiter's answer. */
+  private async receive(room: number): Promise<boolean> {
+    const count = await this.forecast.claim(room);
+    if (this.state !== 'running') return false;
+    if (count === 0) {
+      this.maxReceives = Math.max(1, this.maxReceives - 1);
+      this.cancelRecheck?.();
+      this.cancelRecheck = this.settings.clock.after(HORIZON_MS / 2, () => this.poll());
+      return false;
+    }
+    let messages: SqsMessage[] = [];
     try {
-      const count = Math.min(room, await this.forecast.affordable());
-      if (count === 0 || this.state !== 'running') return this.rest(HORIZON_MS / 2);
-      const messages = await this.queue.receive(count, this.visibilitySeconds, this.waitSeconds);
+      messages = await this.queue.receive(count, this.visibilitySeconds, this.waitSeconds);
       this.failures = 0;
       this.maxReceives = Math.max(1, Math.min(MAX_RECEIVES, this.maxReceives + (messages.length > 0 ? 1 : -1)));
-      this.forecast.received(messages.length);
       this.accept(messages);
     } catch (error) {
       this.intake.report(error);
       this.maxReceives = 1;
       this.rest(recoveryDelay(++this.failures, this.settings.random));
     }
+    this.forecast.settle(count, messages.length);
+    return true;
   }
 
   private accept(messages: SqsMessage[]): void {
