@@ -1,5 +1,4 @@
-import { invalid } from './errors.js';
-import { readChoice } from './options.js';
+import { readChoice, readFunction } from './options.js';
 
 export interface Listenable<Events> {
   /** Adds a listener, and returns the function that removes it. */
@@ -19,7 +18,7 @@ export class Emitter<Events> implements Listenable<Events> {
 
   on<Name extends keyof Events & string>(name: Name, listener: (event: Events[Name]) => void): () => void {
     readChoice('event', name, this.names);
-    if (typeof listener !== 'function') throw invalid('listener', listener, 'use a function');
+    readFunction('listener', listener);
     const entry = { name, listener };
     this.listeners = [...this.listeners, entry];
     this.heard = true;

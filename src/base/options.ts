@@ -28,6 +28,15 @@ export function readChoice<Choice extends string>(field: string, value: unknown,
   throw invalid(field, value, suggest(value, choices));
 }
 
+export function readFunction<Value>(field: string, value: Value): Value {
+  if (typeof value === 'function') return value;
+  throw invalid(field, value, 'use a function');
+}
+
+export function readOptionalFunction<Value>(field: string, value: Value): Value {
+  return value === undefined ? value : readFunction(field, value);
+}
+
 export function readSignal(signal: AbortSignal | undefined): AbortSignal | undefined {
   if (signal === undefined || typeof signal?.throwIfAborted === 'function') return signal;
   throw invalid('signal', signal, 'use an AbortSignal');

@@ -3,7 +3,7 @@ import { writeFile } from 'node:fs/promises';
 import { invalid } from '../base/errors.js';
 import { readCount } from '../base/options.js';
 import { suggest } from '../base/suggest.js';
-import { readTextFile } from '../policy/read.js';
+import { readTextFile } from '../policy/text-file.js';
 import { toNumber } from '../rules/schema/fields.js';
 import { BUILT_IN } from '../simulation/built-in.js';
 import { compare } from '../simulation/compare.js';

@@ -2,7 +2,7 @@ import { PromiseGate } from '../backpressure/gate/index.js';
 import { type Clock, readClock, systemClock } from '../base/clock.js';
 import { readDuration, readSpan } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
-import { checkFields, readCount } from '../base/options.js';
+import { checkFields, readCount, readOptionalFunction } from '../base/options.js';
 import type { Limiter } from '../limiter/api.js';
 import type { BreakerOptions, ClientOptions, RetryOptions, ThrottleOptions } from './api.js';
 import type { BreakerSettings } from './breaker.js';
@@ -24,10 +24,7 @@ const FUNCTIONS = ['fetch', 'key', 'limiterKey', 'random'] as const;
 export function readSettings(options: ClientOptions): Settings {
   checkFields('createClient()', options, ['retry', 'throttle', 'breaker', 'limiter', 'gate', 'clock', ...FUNCTIONS]);
   const { retry = {}, throttle = {}, breaker = {}, limiter, gate, clock, random = Math.random } = options;
-  for (const field of FUNCTIONS) {
-    if (options[field] !== undefined && typeof options[field] !== 'function')
-      throw invalid(field, options[field], 'use a function');
-  }
+  for (const field of FUNCTIONS) readOptionalFunction(field, options[field]);
   if (limiter !== undefined && typeof limiter?.reserve !== 'function')
     throw invalid('limiter', limiter, 'use createLimiter()');
   if (gate !== undefined && !(gate instanceof PromiseGate)) throw invalid('gate', gate, 'use createGate()');

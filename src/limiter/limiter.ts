@@ -3,7 +3,7 @@ import { type Duration, readDuration } from '../base/duration.js';
 import { invalid, OptionError, RejectedError, type RejectionReason } from '../base/errors.js';
 import { Emitter } from '../base/events.js';
 import { andThen, type Eventually, inBackground } from '../base/eventually.js';
-import { checkFields, readPositive, readSignal } from '../base/options.js';
+import { checkFields, readFunction, readPositive, readSignal } from '../base/options.js';
 import type { BoundLimit, Item, Limit, StoreAnswer } from '../stores/store.js';
 import type * as Api from './api.js';
 import { Charge, isSlot } from './charge.js';
@@ -69,7 +69,7 @@ export class KeyedLimiter implements Api.SyncLimiter {
     fn: (...args: Args) => Result,
     options: Api.WrapOptions<string, Args> = {},
   ): (...args: Args) => Promise<Awaited<Result>> {
-    if (typeof fn !== 'function') throw invalid('fn', fn, 'use a function');
+    readFunction('fn', fn);
     checkFields('options', options, [...WAIT_FIELDS, 'key']);
     const { key = '', cost, limits } = options;
     const terms = readWaitTerms(options);

@@ -1,8 +1,30 @@
-import type { Approximation } from '../stores/fitness.js';
+import { invalid } from '../base/errors.js';
+import { isRecord } from '../base/options.js';
+import { ALGORITHMS } from '../limiter/limit-options.js';
+import type { Complain, Path } from '../rules/schema/fields.js';
+import { limitsIn, recordsIn } from '../rules/schema/rule.js';
+import { type Approximation, objectionTo } from '../stores/fitness.js';
 import { kindOf, type StoreConfig } from './store-schema.js';
 
 /** `undefined` for a store that is exact. */
 export function approximationOf(store: StoreConfig | undefined): Approximation | undefined {
   if (store?.mode === 'lease') return 'lease';
   return kindOf(store) === 'gossip' ? 'gossip' : undefined;
+}
+
+/** Finds the limits that the policy's store cannot honour. */
+export function checkLimitsFit({ store: config, rules, callers }: Record<string, unknown>, complain: Complain): void {
+  const approximation = isRecord(config) ? approximationOf(config) : undefined;
+  if (approximation === undefined) return;
+  const owners: [Path, unknown][] = [
+    ...(Array.isArray(rules) ? rules : []).map((rule, index): [Path, unknown] => [['rules', index], rule]),
+    ...recordsIn(callers).map(([name, caller]): [Path, unknown] => [['callers', name], caller]),
+  ];
+  for (const [outer, owner] of owners) {
+    for (const { path, limit } of isRecord(owner) ? limitsIn(owner) : []) {
+      const algorithm = ALGORITHMS.find((name) => name === limit.algorithm) ?? 'token-bucket';
+      const objection = objectionTo(approximation, algorithm, limit.ban !== undefined);
+      if (objection) complain([...outer, ...path, objection.field], invalid('', limit[objection.field], objection.fix));
+    }
+  }
 }

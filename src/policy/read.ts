@@ -7,8 +7,6 @@ import { readTextFile } from './text-file.js';
 import type { Environment } from './variables.js';
 import { YamlSource } from './yaml-source.js';
 
-export { readTextFile };
-
 /** With the files that it names. Throws a `PolicyError` with all that is wrong. */
 export async function readPolicyFile(
   file: string,

@@ -3,13 +3,14 @@ import { invalid } from '../base/errors.js';
 import { crossChecked, discreetFix, mapping, text } from '../rules/schema/fields.js';
 import { checkPolicy, policyFields } from '../rules/schema/policy.js';
 import { admin } from './admin-schema.js';
+import { checkLimitsFit } from './approximation.js';
 import { readDomains } from './envoy/read.js';
 import { type EnvoyConfig, envoy } from './envoy/section.js';
 import { checkGateway, gateway } from './gateway-schema.js';
 import { readGatewayFiles } from './gateway-tls.js';
 import type { NamedFiles } from './named-files.js';
 import { api, checkForwardAuth, forwardAuth } from './services-schema.js';
-import { checkLimitsFit, readStoreFiles, store } from './store-schema.js';
+import { readStoreFiles, store } from './store-schema.js';
 
 export const policyFile = crossChecked(
   mapping(

@@ -1,7 +1,5 @@
 import { z } from 'zod';
-import { invalid, OptionError } from '../base/errors.js';
-import { isRecord } from '../base/options.js';
-import { ALGORITHMS } from '../limiter/limit-options.js';
+import { OptionError } from '../base/errors.js';
 import {
   type Complain,
   choice,
@@ -11,14 +9,11 @@ import {
   flag,
   mapping,
   oneOrMany,
-  type Path,
   readBy,
   secret,
   text,
   wholeNumber,
 } from '../rules/schema/fields.js';
-import { limitsIn, recordsIn } from '../rules/schema/rule.js';
-import { objectionTo } from '../stores/fitness.js';
 import { type GossipStoreOptions, readGossipOptions } from '../stores/gossip/options.js';
 import { type RedisStoreOptions, readRedisOptions, readRedisUrl } from '../stores/redis/options.js';
 import type { NamedFiles } from './named-files.js';
@@ -121,21 +116,5 @@ export async function readStoreFiles(config: StoreConfig | undefined, files: Nam
   const tls = typeof config?.tls === 'object' ? config.tls : {};
   for (const field of ['ca', 'cert', 'key'] as const) {
     if (tls[field] !== undefined) tls[field] = await files.readPem(`store.tls.${field}`, tls[field]);
-  }
-}
-
-/** Finds the limits that the policy's store cannot honour. */
-export function checkLimitsFit({ store: config, rules, callers }: Record<string, unknown>, complain: Complain): void {
-  if (!isRecord(config) || !(kindOf(config) === 'gossip' || config.mode === 'lease')) return;
-  const owners: [Path, unknown][] = [
-    ...(Array.isArray(rules) ? rules : []).map((rule, index): [Path, unknown] => [['rules', index], rule]),
-    ...recordsIn(callers).map(([name, caller]): [Path, unknown] => [['callers', name], caller]),
-  ];
-  for (const [outer, owner] of owners) {
-    for (const { path, limit } of isRecord(owner) ? limitsIn(owner) : []) {
-      const algorithm = ALGORITHMS.find((name) => name === limit.algorithm) ?? 'token-bucket';
-      const objection = objectionTo(config.mode === 'lease' ? 'lease' : 'gossip', algorithm, limit.ban !== undefined);
-      if (objection) complain([...outer, ...path, objection.field], invalid('', limit[objection.field], objection.fix));
-    }
   }
 }

@@ -1,10 +1,11 @@
 import { describe, expect, it } from 'vitest';
 import { createClient } from '../../src/client/index.js';
 import { createLimiter, manualClock, responseHeaders } from '../../src/index.js';
+import { seededRandom } from '../../src/simulation/random.js';
 import { forThisTest, openStore, PATIENT } from '../stores/support.js';
 import { until } from '../support/processes.js';
 import { REDIS, startRedis } from '../support/redis.js';
-import { offer, reply, START, seeded, setup, tally, times, URL } from './support.js';
+import { offer, reply, START, setup, tally, times, URL } from './support.js';
 
 const as = (tenant) => ({ headers: { authorization: `Bearer ${tenant}` } });
 const firstGets = (status, headers) => (_, count) => reply(count === 1 ? status : 200, count === 1 ? headers : {});
@@ -25,7 +26,7 @@ describe('a limit that is known only from headers', () => {
       ['x-ratelimit', 'draft-6', 'draft-7', 'draft-8'].map((style) => [algorithm, style]),
     ),
   )('is met by 1,000 calls at once: %s, %s', async (algorithm, style) => {
-    const random = seeded(3);
+    const random = seededRandom(3);
     const { client, seen, outcomes } = setup(limitedBy({ algorithm, limit: 200, per: '10s' }, style), {
       latency: () => 5 + 40 * random(),
     });

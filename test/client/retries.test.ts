@@ -2,7 +2,8 @@ import { getEventListeners } from 'node:events';
 import { describe, expect, it } from 'vitest';
 import { createClient, createRetry } from '../../src/client/index.js';
 import { createGate, createLimiter, manualClock, RejectedError } from '../../src/index.js';
-import { offer, reply, START, seeded, setup, sleep, times, URL } from './support.js';
+import { seededRandom } from '../../src/simulation/random.js';
+import { offer, reply, START, setup, sleep, times, URL } from './support.js';
 
 const once = (first) => (_, count) => (count === 1 ? first() : reply(200));
 const broken = (code) => () => Promise.reject(new TypeError('fetch failed', { cause: { code } }));
@@ -194,7 +195,9 @@ describe('run', () => {
 
   it('retries any failure when used alone', async () => {
     const clock = manualClock();
-    const call = createRetry({ attempts: 3, clock, random: seeded() }).run(failing([new Error('a'), new Error('b')]));
+    const call = createRetry({ attempts: 3, clock, random: seededRandom(1) }).run(
+      failing([new Error('a'), new Error('b')]),
+    );
     await clock.advance('1s');
     expect(await call).toBe('attempt 3');
   });

@@ -1,16 +1,9 @@
 import { createClient } from '../../src/client/index.js';
 import { manualClock } from '../../src/index.js';
+import { seededRandom } from '../../src/simulation/random.js';
 
 export const START = Date.UTC(2027, 0, 1);
 export const URL = 'https://api.test/things';
-
-export function seeded(seed = 1) {
-  let state = seed;
-  return () => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return state / 2 ** 32;
-  };
-}
 
 export const reply = (status, headers = {}) => new Response(null, { status, headers });
 export const sleep = (clock, ms) => new Promise((resolve) => clock.after(ms, resolve));
@@ -27,7 +20,7 @@ export function setup(serve, { latency = 10, clock = manualClock(START), ...opti
     entry.status = response.status;
     return response;
   };
-  const client = createClient({ clock, random: seeded(), fetch, ...options });
+  const client = createClient({ clock, random: seededRandom(1), fetch, ...options });
   /** Runs time on, and gives each call's status, or the reason or name of its error. */
   const outcomes = async (calls, span = '2m') => {
     const ended = Promise.all(

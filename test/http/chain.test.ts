@@ -2,7 +2,7 @@ import { createGate, manualClock } from 'headgate';
 import { rateLimit } from 'headgate/node';
 import { expect, it } from 'vitest';
 import { callsNext } from '../../examples/client/service-chain.js';
-import { seeded } from '../client/support.js';
+import { seededRandom } from '../../src/simulation/random.js';
 import { call, eventually, httpServer } from '../support/http.js';
 
 it('carries overload from the bottom of three services to the edge, and clears by itself', async () => {
@@ -14,8 +14,8 @@ it('carries overload from the bottom of three services to the edge, and clears b
   let reached = 0;
   const serve = rateLimit({ gate: gates[2] }, (_, response) => (stuck ? stuck.push(response) : response.end('ok')));
   const bottom = await httpServer((request, response) => serve(request, response, reached++));
-  const middle = await httpServer(callsNext(bottom, gates[1], { clock, random: seeded(), deadline: '999ms' }));
-  const edge = await httpServer(callsNext(middle, gates[0], { clock, random: seeded(), deadline: '999ms' }));
+  const middle = await httpServer(callsNext(bottom, gates[1], { clock, random: seededRandom(1), deadline: '999ms' }));
+  const edge = await httpServer(callsNext(middle, gates[0], { clock, random: seededRandom(1), deadline: '999ms' }));
   const wave = (count) => Promise.all(Array.from({ length: count }, () => call(edge)));
 
   const first = wave(4);

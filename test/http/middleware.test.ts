@@ -1,14 +1,14 @@
 // What is particular to one adapter.
+
 import { once } from 'node:events';
-import { mkdtempSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import express from 'express';
 import { expect, onTestFinished, test } from 'vitest';
 import { rateLimit as expressRateLimit } from '../../src/adapters/express.js';
 import { clientAddress, rateLimit } from '../../src/adapters/node.js';
 import { loadPolicy } from '../../src/policy/index.js';
+import { tempFolder } from '../support/command.js';
 import { call, httpServer } from '../support/http.js';
 import { apiKey, clientOf, from, withHeaders } from './site.js';
 
@@ -68,11 +68,10 @@ test('clientAddress reads an address as a rule would', async () => {
 });
 
 test.skipIf(process.platform === 'win32')('on a Unix socket, the address must come from a trusted proxy', async () => {
-  const folder = mkdtempSync(join(tmpdir(), 'headgate-'));
-  const socketPath = join(folder, 'socket');
+  const socketPath = join(tempFolder(), 'socket');
   const limit = rateLimit({ ...HOURLY, trustedProxies: 'loopback' });
   const server = createServer((request, response) => limit(request, response, (error) => response.end(error?.message)));
-  onTestFinished(() => server.close() && rmSync(folder, { recursive: true }));
+  onTestFinished(() => void server.close());
   await once(server.listen(socketPath), 'listening');
   const send = (options) => call('http://localhost', { ...options, socketPath });
   expect([(await send(from('192.0.2.1'))).status, (await send(from('192.0.2.1'))).status]).toEqual([200, 429]);

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { manualClock, memoryStore } from '../../src/index.js';
+import { seededRandom } from '../../src/simulation/random.js';
 import { LeaseStore } from '../../src/stores/lease/lease-store.js';
 import { freePort, until } from '../support/processes.js';
 import { REDIS, startRedis } from '../support/redis.js';
@@ -13,17 +14,9 @@ const LEASABLE = [
   { algorithm: 'quota', limit: 1000, per: 'month' },
 ];
 
-function seeded(seed) {
-  let state = seed;
-  return () => {
-    state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
-    return (state + 0.5) / 2 ** 32;
-  };
-}
-
 /** Offers each limiter Poisson arrivals at its rate, and returns the times of all calls and of those admitted. */
 async function offer(clock, limiters, rates, seconds) {
-  const random = seeded(7);
+  const random = seededRandom(7);
   const total = rates.reduce((a, b) => a + b);
   const [offered, admitted] = [[], []];
   for (const end = clock.now() + seconds * 1000; clock.now() < end; ) {

@@ -1,10 +1,10 @@
-import { execFileSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { findProgram } from '../../scripts/programs.js';
 import { TAGS, tagIndex } from '../../src/stores/redis/keys.js';
+import { makeCertificate } from '../support/certificates.js';
+import { tempFolder } from '../support/command.js';
 import { freePort, until } from '../support/processes.js';
 import { REDIS, startCluster, startRedis, startSentinel } from '../support/redis.js';
 import { keepCalling, moveSlot, promotion } from '../support/topology.js';
@@ -121,16 +121,14 @@ describe.skipIf(!REDIS)('access', () => {
   });
 
   it.skipIf(!findProgram('openssl'))('speaks TLS, and trusts only whom it is told to', async () => {
-    const dir = mkdtempSync(join(tmpdir(), 'headgate-'));
-    forThisTest({ stop: () => rmSync(dir, { recursive: true }) });
-    const [key, cert] = [join(dir, 'key.pem'), join(dir, 'cert.pem')];
-    const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1'.split(' ');
-    execFileSync(findProgram('openssl'), [...request, '-keyout', key, '-out', cert], { stdio: 'ignore' });
+    const pair = makeCertificate('test', undefined, 'IP:127.0.0.1');
+    const folder = tempFolder(pair);
+    const [key, cert] = [join(folder, 'key'), join(folder, 'cert')];
     const port = await freePort();
     const config = [`tls-port ${port}`, `tls-key-file ${key}`, `tls-cert-file ${cert}`, 'tls-auth-clients no'];
     forThisTest(await startRedis({ config }));
     const url = `rediss://127.0.0.1:${port}`;
-    const trusting = openStore({ url, tls: { ca: readFileSync(cert) }, ...PATIENT });
+    const trusting = openStore({ url, tls: { ca: pair.cert }, ...PATIENT });
     expect((await limiterOn(trusting.store, QUOTA).take('k')).degraded).toBe(false);
     const wary = openStore({ url, ...PATIENT });
     expect((await limiterOn(wary.store, QUOTA).take('k')).degraded).toBe(true);

@@ -1,17 +1,22 @@
 // The built command, run as a user runs it. Whatever a test starts or writes here is gone when it ends.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { expect, onTestFinished } from 'vitest';
 import { eventually } from './http.js';
 
 const MAIN = resolve('dist/cli/main.js');
 
-export function tempFolder() {
+/** A folder with these files, each as text or as JSON. */
+export function tempFolder(files = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'headgate-'));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  for (const [name, contents] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), typeof contents === 'string' ? contents : JSON.stringify(contents, null, 1));
+  }
   return folder;
 }
 

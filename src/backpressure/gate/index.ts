@@ -4,7 +4,7 @@ import { readSettings } from './settings.js';
 
 export * from './api.js';
 export { PromiseGate } from './gate.js';
-export { GATE_FIELDS, readSettings } from './settings.js';
+export { readSettings } from './settings.js';
 export { Ticket } from './ticket.js';
 
 /**

@@ -6,7 +6,7 @@ import type { CallerOptions, GateOptions } from './api.js';
 import type { Estimator } from './estimators/estimator.js';
 import { readEstimator } from './estimators/index.js';
 
-export const GATE_FIELDS = ['concurrency', 'queue', 'maxWait', 'callers', 'maxLoopDelay', 'clock', 'random'];
+const GATE_FIELDS = ['concurrency', 'queue', 'maxWait', 'callers', 'maxLoopDelay', 'clock', 'random'];
 
 /** Sums of fractions are inexact: ten costs of 0.1 must fit in 1. */
 export const ROUNDING = 1e-9;
