@@ -13,6 +13,15 @@ import { LastingStore } from './state/lasting-store.js';
 import { Station } from './station.js';
 import { Workers } from './workers/workers.js';
 
+const LISTENERS: Readonly<Record<string, string>> = {
+  gateway: 'Gateway',
+  envoy: 'Envoy service',
+  envoyHttp: 'Envoy service (HTTP)',
+  forwardAuth: 'Forward auth',
+  api: 'JSON API',
+  admin: 'Admin',
+};
+
 export interface ServeSettings {
   /** Default 1, which is this process. */
   readonly workers?: number | undefined;
@@ -53,6 +62,8 @@ export class Service implements Fleet {
   private readonly store: Store;
   private admin: Front | undefined = undefined;
   private serving = false;
+  /** Of the reloads that wait for their turn, only the latest is worth its time. */
+  private nextLoad: (() => Promise<PolicyFile>) | undefined = undefined;
   private readonly inTurn = oneAtATime();
 
   constructor(station: Station, crew: Crew) {
@@ -91,13 +102,14 @@ export class Service implements Fleet {
     await this.openState();
     this.serving = true;
     for (const [listener, url] of Object.entries(this.urls)) {
-      this.log.info(`${listener.replace(/^./, (first) => first.toUpperCase())} listening on ${url}`, { listener, url });
+      this.log.info(`${LISTENERS[listener]} listening on ${url}`, { listener, url });
     }
   }
 
   /** Puts in force what `load` gives. If anything fails, the old policy stays, and `reloadError` says why. */
   reload(load: () => Promise<PolicyFile>): Promise<void> {
-    return this.inTurn(async () => this.enact(await load())).catch(({ message }: Error) => {
+    this.nextLoad = load;
+    return this.inTurn(() => this.enactNext()).catch(({ message }: Error) => {
       this.reloadError = { at: Date.now(), message };
       this.log.error('The policy was not reloaded, and the old one stays in force', { error: message });
     });
@@ -116,7 +128,11 @@ export class Service implements Fleet {
     if (this.store instanceof LastingStore) await this.store.open();
   }
 
-  private async enact(policy: PolicyFile): Promise<void> {
+  private async enactNext(): Promise<void> {
+    const load = this.nextLoad;
+    this.nextLoad = undefined;
+    if (load === undefined || !this.serving) return;
+    const policy = await load();
     if (!this.serving) return;
     checkReloadable(this.station.edition.policy, policy);
     await this.crew.enact(policy, () => this.openState());

@@ -3,6 +3,8 @@ import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
+import { policyFile } from '../../src/policy/schema.js';
+import { serve } from '../../src/server/serve.js';
 import { startServing, tempFolder, writePolicy } from '../support/command.js';
 import { call, eventually } from '../support/http.js';
 import { REDIS, startRedis } from '../support/redis.js';
@@ -56,6 +58,16 @@ describe.each(['1', '2'])('with %s workers', (workers) => {
     }
     expect(await calls).toEqual({ 200: 3 });
   });
+});
+
+test('of reloads that pile up only the latest is read, and none after a stop', async () => {
+  const policy = policyFile.parse({ rules: [], api: { listen: '127.0.0.1:0' } });
+  const service = await serve(policy, { info() {} });
+  const read = [];
+  const reload = (name) => service.reload(async () => read.push(name) && policy);
+  await Promise.all(['first', 'second', 'latest'].map(reload));
+  await Promise.all([reload('too late'), service.close()]);
+  expect(read).toEqual(['latest']);
 });
 
 test("follows a ConfigMap's swap of links", async () => {

@@ -78,3 +78,15 @@ test('a quota is not put in force where it cannot be kept', async () => {
   });
   await gateway.logsAfter(RELOADED, () => writePolicy(policy([]), file));
 });
+
+test.each(['1', '2'])("nor is a daily limit of Envoy's, with %s workers", async (workers) => {
+  const file = writePolicy((await site())([], { envoy: { listen: '127.0.0.1:0', config: 'envoy.yaml' } }));
+  const limitPer = (unit) => {
+    const descriptors = [{ key: 'user', rate_limit: { unit, requests_per_unit: 5 } }];
+    writePolicy({ domain: 'edge', descriptors }, join(dirname(file), 'envoy.yaml'));
+  };
+  const args = [file, '--workers', workers, '--state', join(tempFolder(), 'missing', 'a.state')];
+  limitPer('minute');
+  await (await startServing(args)).logsAfter(NOT_RELOADED, () => limitPer('day'));
+  expect(await serveOnce(...args)).toMatchObject({ code: 1, stderr: expect.stringContaining('cannot be used') });
+});

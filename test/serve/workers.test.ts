@@ -58,6 +58,22 @@ test.each(['1', '2'])('SIGTERM to every process drains with %s workers, unready 
   expect(await gateway.ended).toMatchObject({ code: 0, stderr: '' });
 });
 
+test('a connection that is on its way to a worker when that dies is closed, not left to hang', async () => {
+  const gateway = await startServing([writePolicy((await site())([])), '--workers', '2']);
+  const [victim] = workersOf(gateway.child);
+  process.kill(victim, 'SIGSTOP');
+  // The workers take turns, and one that has not answered is given no more.
+  const ends = [];
+  for (let calls = 0; calls < 4; calls++) {
+    call(gateway.url).then(
+      ({ status }) => ends.push(status),
+      ({ code }) => ends.push(code),
+    );
+  }
+  await eventually(() => expect(ends).toHaveLength(3)).finally(() => process.kill(victim, 'SIGKILL'));
+  await eventually(() => expect(ends).toEqual([200, 200, 200, 'ECONNRESET']));
+});
+
 test('workers end with their primary', async () => {
   const gateway = await startServing([writePolicy((await site())([])), '--workers', '2']);
   // This resolves only when all that share its output have ended.

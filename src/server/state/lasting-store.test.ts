@@ -1,4 +1,13 @@
-import { copyFileSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -22,16 +31,16 @@ async function open(path, { clock = manualClock(NEW_YEAR), limits = LIMITS } = {
   let closing;
   const close = () => (closing ??= store.close());
   onTestFinished(() => close().catch(() => {}));
-  return { limiter, close, log, used: async (key) => (await limiter.usage(key)).month.used };
+  return { limiter, store, close, log, used: async (key) => (await limiter.usage(key)).month.used };
 }
 
 const newPath = () => join(tempFolder(), 'a.state');
 
 /** What a process would find that started after a crash at this moment. */
-function afterCrash(path) {
+function afterCrash(path, options) {
   const copy = newPath();
   copyFileSync(path, copy);
-  return open(copy);
+  return open(copy, options);
 }
 
 test('charges, refunds, resets and bans are all saved without a stop', async () => {
@@ -53,6 +62,8 @@ test('charges, refunds, resets and bans are all saved without a stop', async () 
     'banned',
   ]);
   expect((await next.limiter.usage('a')).log.used).toBe(9);
+  await next.limiter.take('b');
+  expect((await next.limiter.usage('b')).log.used).toBe(1);
 });
 
 test('the file is rewritten as it grows, and loses nothing that happens meanwhile', async () => {
@@ -89,17 +100,60 @@ test('usage of a limit that the policy has lost is kept until it expires, and no
   expect([...decode(readFileSync(path))]).toEqual([]);
 });
 
-test('it goes on through a fault of the disk, says so, and saves everything afterwards', async () => {
+test('with no room for a new copy, it says so and goes on saving changes', async () => {
   const path = newPath();
   const { limiter, log } = await open(path, { limits: { month: LIMITS.month } });
   mkdirSync(`${path}.new`);
   for (let index = 0; index < 30_000; index++) limiter.takeSync(`caller-${index}`);
   await eventually(() => expect(log.warn).toHaveBeenCalled());
   limiter.takeSync('meanwhile');
-  log.warn.mockClear();
-  await eventually(() => expect(log.warn).toHaveBeenCalled());
+  await eventually(() => expect(readFileSync(path, 'utf8')).toContain('"meanwhile"'));
+});
+
+test('it goes on while nothing can be written, and saves everything afterwards', async () => {
+  const path = newPath();
+  const { limiter, log } = await open(path);
+  mkdirSync(`${path}.new`);
+  rmSync(path);
+  await limiter.take('meanwhile');
+  await eventually(() => expect(log.warn.mock.calls.length).toBeGreaterThan(1));
   rmSync(`${path}.new`, { recursive: true });
   await eventually(() => expect(readFileSync(path, 'utf8')).toContain('"meanwhile"'));
+});
+
+test('a lock that somebody removes is made again', async () => {
+  const path = newPath();
+  const { limiter } = await open(path);
+  rmSync(`${path}.lock`);
+  await limiter.take('afterwards');
+  await eventually(() => expect(readFileSync(path, 'utf8')).toContain('"afterwards"'));
+  await expect(open(path)).rejects.toThrow('in use by process');
+});
+
+test('a link is followed, also to a file that is yet to be made', async () => {
+  const [link, target] = [newPath(), newPath()];
+  symlinkSync(target, link);
+  for (const used of [1, 2]) {
+    const { limiter, close } = await open(link);
+    await limiter.take('a');
+    await close();
+    expect(await (await afterCrash(target)).used('a')).toBe(used);
+  }
+});
+
+test('a reset makes no file, but lifts a ban that is in one', async () => {
+  const [path, limits] = [newPath(), { rate: { limit: 1, per: '1m' } }];
+  const first = await open(path, { limits });
+  await first.limiter.reset('a');
+  await first.close();
+  expect(existsSync(path)).toBe(false);
+
+  const { limiter } = await open(path, { limits });
+  const isBanned = async () => (await (await afterCrash(path, { limits })).limiter.peek('a')).reason === 'banned';
+  await limiter.block('a', '1h');
+  await eventually(async () => expect(await isBanned()).toBe(true));
+  await limiter.reset('a');
+  await eventually(async () => expect(await isBanned()).toBe(false));
 });
 
 test('it stops writing to a file that another process has taken', async () => {

@@ -60,9 +60,9 @@ export class LastingStore implements InProcessStore, Ledger {
       const { limit, key } = items[index] as Item;
       const answer = answers[index];
       if (lasts(limit) && allFit(answers)) this.note(limit.id, answer?.key ?? key);
-      if (answer === undefined ? kind !== 'adjust' : answer.status === BANNED) {
-        this.note(banTableOf(limit), answer?.key ?? key);
-      }
+      // A reset is no reason to make a file, unless there may be a ban for it to lift.
+      const liftsBan = kind === 'reset' && this.unsaved.has(banTableOf(limit));
+      if (liftsBan || kind === 'block' || answer?.status === BANNED) this.note(banTableOf(limit), answer?.key ?? key);
     }
     return answers;
   }
@@ -71,7 +71,7 @@ export class LastingStore implements InProcessStore, Ledger {
   async open(): Promise<void> {
     const { needsFile } = this;
     this.needsFile = false;
-    if (needsFile) await this.withFile(async () => {});
+    if (needsFile && !this.closed) await this.withFile(async () => {});
   }
 
   async close(): Promise<void> {
@@ -121,9 +121,9 @@ export class LastingStore implements InProcessStore, Ledger {
   private async saveInBackground(): Promise<void> {
     if (this.keepsAny) {
       await this.withFile((file) => file.save()).catch(({ message }: Error) => {
-        this.log.warn('state', 'Quotas and bans are not being saved', { error: message });
-        // A full copy follows any failure, so the keys need not pile up.
-        for (const keys of this.unsaved.values()) keys.clear();
+        this.log.warn('state', 'The state file could not be written', { error: message });
+        // A file starts with a full copy, so until there is one the keys need not pile up.
+        if (this.file === undefined) for (const keys of this.unsaved.values()) keys.clear();
       });
     }
     if (!this.closed) this.timer.refresh();

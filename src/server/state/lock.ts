@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { readFile, readlink, rm, stat, utimes, writeFile } from 'node:fs/promises';
+import { open, readFile, readlink, rm, stat, utimes } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { unlessMissing } from './files.js';
 
 /** A holder that has given no sign of life for this long is taken for dead. */
 const SILENCE_MS = 4000;
@@ -25,12 +26,9 @@ export class Lock {
     const place = `${hostname()}/${await readlink('/proc/self/ns/pid').catch(() => '')}`;
     const claim = `${process.pid} ${place} ${randomUUID()}\n`;
     for (;;) {
-      const other = await writeFile(path, claim, { flag: 'wx' }).catch((error) => {
-        if (error.code !== 'EEXIST') throw error;
-        return readFile(path, 'utf8');
-      });
-      if (other === undefined) return new Lock(path, claim);
-      const [pid, otherPlace = ''] = other.split(' ');
+      if (await create(path, claim)) return new Lock(path, claim);
+      const other = await readFile(path, 'utf8').catch(unlessMissing);
+      const [pid, otherPlace = ''] = other?.split(' ') ?? [];
       if (!(otherPlace === place && hasEnded(Number(pid))) && (await showsLife(path))) {
         throw new Error(`it is in use by process ${pid} on ${otherPlace.split('/')[0]}`);
       }
@@ -40,7 +38,9 @@ export class Lock {
 
   /** Gives a sign of life, which is due at least every second. Rejects if another process has taken over. */
   async renew(): Promise<void> {
-    if (!(await this.isHeld())) throw new Error(`another process has taken or removed ${this.path}`);
+    // It may only have been removed, as by a cleaner of old files.
+    const isOurs = (await this.isHeld()) || (await create(this.path, this.claim));
+    if (!isOurs) throw new Error(`another process has taken ${this.path}`);
     await utimes(this.path, new Date(), new Date());
   }
 
@@ -49,8 +49,23 @@ export class Lock {
   }
 
   private async isHeld(): Promise<boolean> {
-    return (await readFile(this.path, 'utf8').catch(() => '')) === this.claim;
+    return (await readFile(this.path, 'utf8').catch(unlessMissing)) === this.claim;
   }
+}
+
+/** False if there is one already. */
+async function create(path: string, claim: string): Promise<boolean> {
+  const file = await open(path, 'wx').catch((error) => (error.code === 'EEXIST' ? undefined : Promise.reject(error)));
+  try {
+    await file?.writeFile(claim);
+  } catch (error) {
+    // On a full disk it would stay empty, and pass for another's.
+    await rm(path);
+    throw error;
+  } finally {
+    await file?.close();
+  }
+  return file !== undefined;
 }
 
 function hasEnded(pid: number): boolean {

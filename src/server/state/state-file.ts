@@ -1,6 +1,7 @@
 import { type FileHandle, open, readFile, rename, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Snapshot } from '../../stores/memory/snapshot.js';
+import { followLinks, syncFolder, unlessMissing } from './files.js';
 import { decode, END_OF_COPY, encode, HEADER } from './format.js';
 import { Lock } from './lock.js';
 
@@ -33,12 +34,11 @@ export class StateFile {
   }
 
   /** Loads the file, or makes it. Rejects, with the file untouched, if it is damaged or in use. */
-  static async open(path: string, ledger: Ledger): Promise<StateFile> {
+  static async open(given: string, ledger: Ledger): Promise<StateFile> {
+    const path = await followLinks(given);
     const file = new StateFile(path, ledger, await Lock.take(path));
     try {
-      const bytes = await readFile(path).catch((error) =>
-        error.code === 'ENOENT' ? undefined : Promise.reject(error),
-      );
+      const bytes = await readFile(path).catch(unlessMissing);
       for (const snapshot of bytes ? decode(bytes) : []) ledger.load(snapshot);
       await file.save();
       return file;
@@ -48,43 +48,51 @@ export class StateFile {
     }
   }
 
-  /** After a failure, the next call writes a full copy. */
   async save(): Promise<void> {
-    try {
-      await this.lock.renew();
-      await (this.handle === undefined || this.room < 0 ? this.rewrite() : this.append(this.takeChanges()));
-    } catch (error) {
-      const { handle } = this;
-      this.handle = undefined;
-      await handle?.close();
-      throw error;
-    }
+    await this.saveChanges();
+    if (this.handle === undefined || this.room < 0) await this.rewrite();
   }
 
   /** Leaves a file with no changes in it, in which any cut shows as damage. */
   async close(): Promise<void> {
     try {
-      await this.save();
+      // First, in case the process is not given the time for a copy. If they fail, the copy makes up for it.
+      await this.saveChanges().catch(() => this.lock.renew());
       await this.rewrite();
     } finally {
-      await this.handle?.close();
+      await this.dropHandle();
       await this.lock.release();
     }
   }
 
-  private takeChanges(): string {
-    return Array.from(this.ledger.changes(), encode).join('');
+  /** Resolves to their lines. */
+  private async saveChanges(): Promise<string> {
+    const lines = Array.from(this.ledger.changes(), encode).join('');
+    try {
+      await this.lock.renew();
+      // Someone has removed the file, or put another in its place.
+      if ((await this.handle?.stat())?.nlink === 0) await this.dropHandle();
+      if (lines !== '') {
+        this.room -= lines.length;
+        await this.handle?.appendFile(lines);
+        await this.handle?.datasync();
+      }
+      return lines;
+    } catch (error) {
+      await this.dropHandle();
+      throw error;
+    }
   }
 
-  private async append(lines: string): Promise<void> {
+  private async dropHandle(): Promise<void> {
     const { handle } = this;
-    if (handle === undefined || lines === '') return;
-    this.room -= lines.length;
-    await handle.appendFile(lines);
-    await handle.datasync();
+    this.handle = undefined;
+    await handle?.close();
   }
 
   private async rewrite(): Promise<void> {
+    // If the disk has no room for a second copy, changes are still appended, and the next try can wait.
+    this.room = LEAST_CHANGE_BYTES;
     const draftPath = `${this.path}.new`;
     const draft = await open(draftPath, 'w', 0o600);
     try {
@@ -96,7 +104,7 @@ export class StateFile {
       await rm(draftPath, { force: true });
       throw error;
     }
-    await this.handle?.close();
+    await this.dropHandle();
     this.handle = draft;
     this.room = Math.max(LEAST_CHANGE_BYTES, (await draft.stat()).size);
     await syncFolder(dirname(this.path));
@@ -110,19 +118,9 @@ export class StateFile {
       await draft.appendFile(encode(part));
       if (performance.now() < savedAt + SAVE_MS) continue;
       savedAt = performance.now();
-      await this.lock.renew();
-      const changes = this.takeChanges();
-      await this.append(changes);
-      await draft.appendFile(changes);
+      await draft.appendFile(await this.saveChanges());
     }
     await draft.appendFile(END_OF_COPY);
     await draft.datasync();
   }
-}
-
-/** Makes a rename outlast a power cut. Windows cannot open a folder, and has no need to. */
-async function syncFolder(path: string): Promise<void> {
-  if (process.platform === 'win32') return;
-  const folder = await open(path);
-  await folder.sync().finally(() => folder.close());
 }

@@ -5,8 +5,10 @@ import { oneAtATime } from '../../base/one-at-a-time.js';
 import type { PolicyFile } from '../../policy/schema.js';
 import type { Crew } from '../crew.js';
 import type { Station } from '../station.js';
+import { closeLostHandovers } from './handovers.js';
 import { Line } from './line.js';
 import { hostStore } from './remote-store.js';
+import { openStandBy } from './stand-by.js';
 import type { Hand, Primary } from './worker.js';
 
 /** Between tries at a replacement that does not start. */
@@ -26,7 +28,7 @@ interface Member {
 /** Takes the traffic in worker processes, which share their ports, and replaces any that dies. */
 export class Workers implements Crew {
   readonly size: number;
-  /** The primary's own, which has no fronts. */
+  /** The primary's own, which takes no traffic. */
   private readonly station: Station;
   private readonly listening = new Set<Member>();
   private readonly alive = new Set<Member>();
@@ -44,6 +46,7 @@ export class Workers implements Crew {
   }
 
   async start(): ReturnType<Crew['start']> {
+    await this.station.open(openStandBy);
     cluster.setupPrimary({
       exec: fileURLToPath(new URL('worker.js', import.meta.url)),
       args: [],
@@ -100,6 +103,7 @@ export class Workers implements Crew {
 
   private fork(): { member: Member; greeted: Promise<void> } {
     const worker = cluster.fork();
+    if (worker.process.connected) closeLostHandovers(worker);
     const primary: Primary = {
       ...hostStore(this.station.edition.rules.engine),
       hello: () => void worker.emit('hello'),
