@@ -1,0 +1,59 @@
+// What the soak holds its subjects to. Each function yields what is wrong, in words.
+import { LIMIT, SLOTS } from './soak-policy.js';
+
+/** How much more a process may hold at the end than once it was warm. */
+export const GROWTH = { heap: 1.5, rss: 40, descriptors: 2, timers: 4 };
+
+const meets = ({ from, to }, spells) => spells.some((spell) => from <= spell.to && to >= spell.from);
+
+/** A connection may break only while a worker is being killed, and nothing may hang. */
+export function* checkOutcomes(calls, { kills }) {
+  for (const call of calls) {
+    if (['passed', 'refused', 'shed', 'left'].includes(call.outcome)) continue;
+    if (call.outcome !== 'broken' || !meets(call, kills)) yield `${call.kind} by ${call.via}: ${call.outcome}`;
+  }
+}
+
+/**
+ * A key passes exactly its limit. In an outage the instances' shares add up to one more limit, and a call may count
+ * twice. A call that got no verdict may have been charged.
+ */
+export function* checkCounts(calls, { outages }, figures) {
+  const byKey = new Map();
+  for (const call of calls.filter(({ key }) => key !== undefined)) {
+    const name = `${call.kind} ${call.key}`;
+    byKey.set(name, [...(byKey.get(name) ?? []), call]);
+  }
+  for (const [name, own] of byKey) {
+    const count = (outcome) => own.filter((call) => call.outcome === outcome).length;
+    const [passed, refused] = [count('passed'), count('refused')];
+    const shaken = own.some((call) => meets(call, outages));
+    const least = shaken || refused === 0 ? 0 : LIMIT - (own.length - passed - refused);
+    const most = shaken ? 2 * LIMIT : LIMIT;
+    if (passed < least || passed > most) yield `${name} passed ${passed}, and not from ${least} to ${most}`;
+    note(figures, `passed for a key, of ${LIMIT}${shaken ? ', in an outage' : ''}`, passed);
+  }
+}
+
+/** By the service's own account of when it worked on each request that was answered in full. */
+export function* checkSlots(calls, { outages }, figures) {
+  const served = calls.filter(({ kind, outcome }) => kind === 'slow' && outcome === 'passed');
+  for (const call of served) {
+    const [at] = call.answer;
+    const beside = served.filter(({ answer: [began, ended] }) => began <= at && at < ended);
+    const shaken = beside.some((each) => meets(each, outages));
+    if (beside.length > (shaken ? 2 * SLOTS : SLOTS)) yield `${beside.length} requests were served at once`;
+    note(figures, `served at once, of ${SLOTS}${shaken ? ', in an outage' : ''}`, beside.length);
+  }
+}
+
+export function* checkGrowth(name, warm, last) {
+  for (const [what, allowed] of Object.entries(GROWTH)) {
+    if (last[what] > warm[what] + allowed) yield `${name}: ${what} grew from ${warm[what]} to ${last[what]}`;
+  }
+}
+
+function note(figures, name, value) {
+  const { samples = 0, most = 0 } = figures[name] ?? {};
+  figures[name] = { samples: samples + 1, most: Math.max(most, value) };
+}

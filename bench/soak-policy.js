@@ -1,0 +1,56 @@
+// What the soak's subjects enforce, and the service behind them.
+
+/** Of each counted limit. */
+export const LIMIT = 9;
+export const SLOTS = 6;
+export const SLOT_TTL_MS = 3000;
+/** On Redis: two workers and the middleware. */
+export const INSTANCES = 3;
+export const TOKEN = 'a-token-for-the-soak';
+export const GATE = { concurrency: 2, queue: 2 };
+/** None gives anything back in the two seconds for which a key is used. */
+export const COUNTED = {
+  quota: { algorithm: 'quota', per: 'year' },
+  log: { algorithm: 'sliding-log', per: '30s' },
+  bucket: { algorithm: 'token-bucket', per: '1d' },
+};
+
+export const ENVOY_FILE = {
+  domain: 'soak',
+  descriptors: [{ key: 'key', rate_limit: { ...COUNTED.log, requests_per_unit: LIMIT } }],
+};
+
+/** Each edition has other terms for `crowd`, another gate, and other timeouts for its upstream. */
+export function policyOf({ store, upstream }, edition) {
+  const rule = (name, limit) => ({ name, match: { path: `/${name}` }, key: 'header:x-key', ...limit });
+  const listen = '127.0.0.1:0';
+  return {
+    store,
+    rules: [
+      ...Object.entries(COUNTED).map(([name, limit]) => rule(name, { ...limit, limit: LIMIT })),
+      rule('slow', { key: 'global', algorithm: 'concurrent', limit: SLOTS, ttl: `${SLOT_TTL_MS}ms`, maxWait: '200ms' }),
+      rule('crowd', { limit: 5 + edition, per: '1s', chargeOn: '2xx' }),
+      rule('trial', { match: { path: '/crowd' }, key: 'ip', limit: 5, per: '1s', dryRun: true }),
+    ],
+    gateway: {
+      listen,
+      routes: [
+        { name: 'slow', path: '/slow', upstream, gate: { ...GATE, queue: GATE.queue + (edition % 2) } },
+        { name: 'rest', upstream, timeouts: { response: `${60 + edition}s` } },
+      ],
+    },
+    envoy: { listen, httpListen: listen, config: 'envoy.yaml' },
+    forwardAuth: { listen, rules: Object.keys(COUNTED) },
+    api: { listen },
+    admin: { listen },
+  };
+}
+
+/** Answers after `x-ms`, with when it began and ended by the clock that all of a machine's processes share. */
+export function work(request, response) {
+  const now = () => Number(process.hrtime.bigint() / 1000n);
+  const began = now();
+  response.writeHead(Number(request.headers['x-status'] ?? 200)).write(' ');
+  const timer = setTimeout(() => response.end(JSON.stringify([began, now()])), Number(request.headers['x-ms'] ?? 0));
+  response.on('close', () => clearTimeout(timer));
+}

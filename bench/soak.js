@@ -1,0 +1,189 @@
+// Paced, mixed load on two `headgate serve`s, one on Redis and one on its state file, and on an Express app. Each round
+// brings reloads, killed workers and a fault of Redis, and ends with a rest, at which nothing may be left held.
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { startRedis } from '../test/support/redis.js';
+import { checkCounts, checkGrowth, checkOutcomes, checkSlots, GROWTH } from './soak-audit.js';
+import { ENVOY_FILE, INSTANCES, policyOf, SLOT_TTL_MS, work } from './soak-policy.js';
+import { Subject } from './soak-subject.js';
+import { Traffic } from './soak-traffic.js';
+
+const SERVE = [fileURLToPath(new URL('../dist/cli/main.js', import.meta.url)), 'serve', '--workers', '2'];
+const APP = [fileURLToPath(new URL('soak-app.js', import.meta.url))];
+const OUTAGE_MS = 3000;
+/** For every instance to find that Redis is back, and to repay what it owes. */
+const RECOVERY_MS = 3000;
+const CALM_MS = 4000;
+/** One to warm up in, and one for each other kind of fault. */
+const LEAST_ROUNDS = 3;
+
+const REDIS_FAULTS = [
+  async function freeze(redis) {
+    redis.freeze();
+    await sleep(OUTAGE_MS);
+    redis.thaw();
+  },
+  async function crash(redis) {
+    await redis.kill();
+    await sleep(OUTAGE_MS);
+    await redis.start();
+  },
+  function cutConnections(redis) {
+    return redis.admin.client('KILL', 'TYPE', 'normal');
+  },
+];
+
+/** Takes SOAK_SECONDS, by default 600, and throws if any check fails. */
+export async function soak() {
+  const seconds = Number(process.env.SOAK_SECONDS ?? 600);
+  if (!(seconds > 0)) throw new Error(`SOAK_SECONDS is "${process.env.SOAK_SECONDS}": use a number of seconds`);
+  const run = new Run();
+  try {
+    await run.start();
+    const end = performance.now() + seconds * 1000;
+    while (performance.now() < end || run.censuses.length < LEAST_ROUNDS) await run.round();
+    await run.finish();
+  } finally {
+    await run.clear();
+  }
+  if (run.faults.length > 0) throw new Error(`The soak found ${run.faults.length} faults`);
+  console.log('Every check held.');
+}
+
+class Run {
+  folder = mkdtempSync(join(tmpdir(), 'headgate-soak-'));
+  upstream = createServer(work);
+  began = performance.now();
+  faults = [];
+  censuses = [];
+  /** How many calls ended in each way, and the most that any limit let by. */
+  outcomes = {};
+  figures = {};
+
+  async start() {
+    // With no fsync to wait for, Redis writes each change before it answers, so a crash loses none.
+    this.redis = await startRedis({ config: ['appendonly yes', 'appendfsync no'] });
+    await once(this.upstream.listen(0, '127.0.0.1'), 'listening');
+    writeFileSync(join(this.folder, 'envoy.yaml'), JSON.stringify(ENVOY_FILE));
+    const upstream = `http://127.0.0.1:${this.upstream.address().port}`;
+    const onRedis = { upstream, store: { url: this.redis.url, instances: INSTANCES, timeout: '1s' } };
+    const [shared, embedded, app] = ['redis', 'embedded', 'express'].map((name) => new Subject(name, this.folder));
+    this.subjects = [shared, embedded, app];
+    this.served = new Map([
+      [shared, onRedis],
+      [embedded, { upstream }],
+    ]);
+    for (const [subject, settings] of this.served) await subject.start(SERVE, policyOf(settings, 0));
+    await app.start(APP, policyOf(onRedis, 0));
+    this.sites = [{ ...app.urls, ...shared.urls }, embedded.urls];
+  }
+
+  async round() {
+    const number = this.censuses.length + 1;
+    const spells = { kills: [], outages: [] };
+    const mishaps = this.#mishaps(number, spells);
+    const loads = this.sites.map((urls) => new Traffic(urls, number));
+    await Promise.all([mishaps, ...loads.map((load) => load.run(mishaps))]);
+    for (const { name, child, stderr } of this.subjects) {
+      if ((child.exitCode ?? child.signalCode) !== null) throw new Error(`${name} has ended: ${stderr}`);
+    }
+    this.#audit('redis', loads[0].calls, spells);
+    this.#audit('embedded', loads[1].calls, { ...spells, outages: [] });
+    await this.#rest();
+    const heaps = Object.values(this.censuses.at(-1)).map(({ heap }) => heap.toFixed(1));
+    console.log(`round ${number}, at ${this.#seconds().toFixed(0)} s: heaps of ${heaps.join(', ')} MiB`);
+  }
+
+  async finish() {
+    const [warm, last] = [this.censuses[Math.floor(this.censuses.length / 3)], this.censuses.at(-1)];
+    const held = {};
+    for (const name of Object.keys(last).filter((name) => name in this.censuses[0] && name in warm)) {
+      this.#fail(...checkGrowth(name, warm[name], last[name]));
+      const change = (what) => [warm, last].map((census) => +census[name][what].toFixed(1)).join(' to ');
+      held[name] = Object.fromEntries(Object.keys(GROWTH).map((what) => [what, change(what)]));
+    }
+    for (const subject of this.subjects) {
+      const status = await subject.stop();
+      if (status !== 0 || subject.stderr !== '') this.#fail(`${subject.name} ended with ${status}: ${subject.stderr}`);
+    }
+    for (const table of [this.outcomes, this.figures, held]) console.table(table);
+    const { user, system } = process.cpuUsage();
+    const processes = Object.values(Object.assign({}, ...this.censuses));
+    const cpu = processes.reduce((sum, { cpuSeconds }) => sum + cpuSeconds, (user + system) / 1e6);
+    console.log(`The subjects and their load took ${(cpu / this.#seconds()).toFixed(2)} cores.`);
+  }
+
+  async clear() {
+    for (const { child } of this.subjects ?? []) child?.kill('SIGKILL');
+    this.upstream.close().closeAllConnections();
+    await this.redis?.stop();
+    rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  /** No worker is killed in an outage, since its replacement would bring one more share. */
+  async #mishaps(number, { kills, outages }) {
+    const timed = async (spells, mishap) => {
+      const from = performance.now();
+      await mishap();
+      spells.push({ from, to: performance.now() });
+    };
+    for (const subject of this.served.keys()) {
+      await sleep(CALM_MS / 2);
+      await timed(kills, () => subject.killWorker());
+      if (await subject.reload({ rules: 'none' })) this.#fail(`${subject.name} took a bad policy`);
+    }
+    await sleep(CALM_MS);
+    await timed(outages, async () => {
+      await Promise.all([REDIS_FAULTS[number % REDIS_FAULTS.length](this.redis), this.#reload(2 * number - 1)]);
+      await sleep(RECOVERY_MS);
+    });
+    await this.#reload(2 * number);
+    await sleep(CALM_MS);
+  }
+
+  async #reload(edition) {
+    for (const [subject, settings] of this.served) {
+      if (!(await subject.reload(policyOf(settings, edition)))) this.#fail(`${subject.name} refused a good policy`);
+    }
+  }
+
+  #audit(store, calls, spells) {
+    const { figures } = this;
+    const found = [checkOutcomes, checkCounts, checkSlots].flatMap((check) => [...check(calls, spells, figures)]);
+    this.#fail(...found.map((fault) => `on ${store}: ${fault}`));
+    for (const { via, outcome } of calls) {
+      this.outcomes[via] ??= {};
+      this.outcomes[via][outcome] = (this.outcomes[via][outcome] ?? 0) + 1;
+    }
+  }
+
+  /** It is shorter than a slot's `ttl`, so that one which is merely forgotten still shows. */
+  async #rest() {
+    await sleep(SLOT_TTL_MS / 3);
+    const expectNone = (count, what) => count === 0 || this.#fail(`at rest, ${count} ${what}`);
+    for (const subject of this.subjects) {
+      expectNone(await subject.slotsInUse(), `slots are held in ${subject.name}`);
+      expectNone(await subject.metric('gate_in_flight'), `permits are held in ${subject.name}`);
+      expectNone(await subject.metric('gate_queued'), `requests are queued in ${subject.name}`);
+    }
+    this.upstream.closeIdleConnections();
+    await sleep(500);
+    expectNone(await promisify(this.upstream.getConnections).call(this.upstream), 'upstream calls are open');
+    this.censuses.push(Object.assign({}, ...(await Promise.all(this.subjects.map((subject) => subject.census())))));
+  }
+
+  #fail(...faults) {
+    for (const fault of new Set(faults)) console.log(`FAULT: ${fault}`);
+    this.faults.push(...faults);
+  }
+
+  #seconds() {
+    return (performance.now() - this.began) / 1000;
+  }
+}
