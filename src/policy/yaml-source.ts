@@ -13,6 +13,7 @@ import {
 } from 'yaml';
 import type { Path } from '../rules/schema/fields.js';
 import { type Problem, problemAt } from '../rules/schema/problems.js';
+import { withoutJsonComments } from './json-comments.js';
 import { type LocatedProblem, PolicyError } from './policy-error.js';
 import { type Environment, fillVariables } from './variables.js';
 import { parseYaml } from './yaml-document.js';
@@ -47,7 +48,8 @@ export class YamlSource {
     this.file = file;
     this.env = env;
     // YAML takes a lone CR for a line break, and the library does not.
-    const { documents, faults } = parseYaml(text.replace(/\r(?!\n)/g, '\n'), this.lines, env === undefined);
+    const plain = withoutJsonComments(text.replace(/\r(?!\n)/g, '\n'));
+    const { documents, faults } = parseYaml(plain, this.lines, env === undefined);
     if (faults.length > 0)
       throw new PolicyError(
         file,
