@@ -7,6 +7,7 @@ import type { Notes } from './notes.js';
 import { Commented } from './print.js';
 import { closeWhereWiderThanGuards, Route, type Target } from './route.js';
 import { Deferred, type Setting, variable } from './setting.js';
+import { leaveBarePathsToGuards } from './slashes.js';
 import { Supplied } from './supplied.js';
 
 export interface ImportOptions {
@@ -107,6 +108,7 @@ export class Draft {
     this.upstreams.checkUsed(this.notes);
     this.keys.checkUsed(this.notes);
     for (const route of this.routes) route.dropInvalid();
+    leaveBarePathsToGuards(this.routes);
     closeWhereWiderThanGuards(this.routes);
     const keys = this.rules.flatMap(({ key }) => key ?? []).map(String);
     const needsCallers = keys.includes('caller') || this.routes.some(({ needsCaller }) => needsCaller);

@@ -15,6 +15,11 @@ export function startingWith(pattern: string): string {
   return pattern.endsWith('/') ? `${pattern}**` : `${pattern.replace(/\*$/, '')}*/**`;
 }
 
+/** Whether `startingWith` made it from a path that ends in a slash, other than `/`. */
+export function endsInSlash(pattern: string): boolean {
+  return /[^*]\/\*\*$/.test(pattern);
+}
+
 const VARIABLE = /\{(?:[^{}]|\{[^{}]*\})*\}/g;
 
 /** From a template of Spring's or AWS's: `/a/{id}`, `/a/{id:\d+}`, `/a/{*rest}`, `/a/{proxy+}`, `/a/*.cs?`. */

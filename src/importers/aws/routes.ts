@@ -23,8 +23,9 @@ export function addRoutes(apis: readonly Api[], draft: Draft): Served[] {
       api.field.note(
         `The file has several APIs, so ${api.id} is served on the hosts ${label}.*: put its own in their place.`,
       );
-    return [...api.operations.values()]
-      .filter(isServed)
+    const operations = [...api.operations.values()];
+    return operations
+      .filter((operation) => needsRoute(operation, operations))
       .sort((a, b) => (rankOf(a) < rankOf(b) ? -1 : Number(rankOf(a) > rankOf(b))))
       .map((operation) => {
         const { method, path, field, guards } = operation;
@@ -34,16 +35,31 @@ export function addRoutes(apis: readonly Api[], draft: Draft): Served[] {
         route.fields.host = label ? [`${label}.*`] : undefined;
         route.needsCaller = operation.needsKey;
         for (const guard of guards) route.close(`${guard} may keep callers out, and is not carried over.`);
-        send(api, operation, route, draft);
+        if (isMock(operation)) route.close('API Gateway answers it by itself, and never sends it on by a wider route.');
+        else send(api, operation, route, draft);
         return { api, operation, route };
       });
   });
 }
 
-function isServed({ integration, field }: Operation): boolean {
-  const isMock = integration?.get('Type').known()?.toUpperCase() === 'MOCK';
-  if (isMock) field.note('Not carried over: a mock integration, which API Gateway answers by itself.');
-  return !isMock;
+function isMock({ integration }: Operation): boolean {
+  return integration?.get('Type').known()?.toUpperCase() === 'MOCK';
+}
+
+/** A mock does only to keep its requests from a wider route. A browser's preflight is better off there. */
+function needsRoute(operation: Operation, all: readonly Operation[]): boolean {
+  if (!isMock(operation)) return true;
+  const { method, path, field } = operation;
+  field.note('Not carried over: a mock integration, which API Gateway answers by itself.');
+  const sharesMethod = (other: Operation): boolean => other.method === method || [other.method, method].includes('ANY');
+  return method !== 'OPTIONS' && all.some((other) => sharesMethod(other) && covers(other.path, path) && !isMock(other));
+}
+
+function covers(template: string, path: string): boolean {
+  const segments = path.split('/');
+  const parts = template.split('/');
+  const fits = /(\+\}|\*\*)$/.test(template) ? parts.length <= segments.length : parts.length === segments.length;
+  return fits && parts.every((part, index) => part === segments[index] || /^[{*]/.test(part));
 }
 
 /** In each segment a plain name comes before a parameter, and that before a greedy one. `ANY` comes last. */

@@ -48,13 +48,7 @@ export class Template {
 }
 
 function resourcesIn(root: Field): Resource[] {
-  const single: [string, Field][] = [['UsagePlan', root]];
-  const entries = root.get('Resources').isSet
-    ? root.get('Resources').entries()
-    : typeOf(root)
-      ? single
-      : root.entries();
-  return entries.flatMap(([id, field]) => {
+  return entriesIn(root).flatMap(([id, field]) => {
     if (id.startsWith('Fn::')) field.note(`Not carried over: resources that ${id} makes.`);
     const type = typeOf(field);
     if (type === undefined) return [];
@@ -65,6 +59,14 @@ function resourcesIn(root: Field): Resource[] {
       properties: field.get('Type').isSet || field.get('Properties').isSet ? field.get('Properties') : field,
     };
   });
+}
+
+function entriesIn(root: Field): [id: string, field: Field][] {
+  if (root.get('Resources').isSet) return root.get('Resources').entries();
+  // As `aws apigateway get-usage-plans` prints them.
+  const items = root.get('items');
+  if (Array.isArray(items.value)) return items.list().map((item, index) => [`UsagePlan${index + 1}`, item]);
+  return typeOf(root) ? [['UsagePlan', root]] : root.entries();
 }
 
 function typeOf(field: Field): string | undefined {

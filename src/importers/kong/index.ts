@@ -5,7 +5,7 @@ import { prefixOf } from '../paths.js';
 import type { Source } from '../source.js';
 import { Entities } from './entities.js';
 import { Guards } from './guards.js';
-import { LIMITERS } from './limits.js';
+import { hasPeriod, LIMITERS } from './limits.js';
 import { addRoutes, type Routes } from './routes.js';
 import { Limiters } from './rules.js';
 import { readDocuments } from './templates.js';
@@ -16,10 +16,10 @@ export function importKong(source: Source, draft: Draft): void {
     document.isMapping &&
     ['services', 'routes', 'plugins', 'consumers'].some((name) => Array.isArray(document.get(name).value));
   if (!documents.some(isKong)) {
-    throw PolicyError.about(
-      source.file,
-      "The file has no list of services, routes or plugins: give Kong's declarative file",
-    );
+    const fault = documents.some((document) => document.isMapping && document.get('kind').isSet)
+      ? 'The file holds Kubernetes resources: give what deck gateway dump prints'
+      : "The file has no list of services, routes or plugins: give Kong's declarative file";
+    throw PolicyError.about(source.file, fault);
   }
   const entities = new Entities(documents);
   const routes = entities.isFragment ? addCatchAll(entities, draft) : addRoutes(entities, draft);
@@ -29,11 +29,17 @@ export function importKong(source: Source, draft: Draft): void {
   limiters.finish();
 }
 
-/** A list of plugins, or one alone, as the file that would hold just that. */
+/** A list of plugins, one alone, or just the config of `rate-limiting`, as the file that would hold that. */
 function asDeclarative(document: Field): Field {
-  const isPlugins =
-    Array.isArray(document.value) || (document.isMapping && document.get('config').isSet && document.get('name').isSet);
-  return isPlugins ? document.with({ plugins: [document.value].flat() }) : document;
+  const { value } = document;
+  if (Array.isArray(value)) return document.with({ plugins: value });
+  if (!document.isMapping || document.get('kind').isSet) return document;
+  const config = document.get('config');
+  if (config.isSet && document.get('name').isSet) return document.with({ plugins: [value] });
+  if (!hasPeriod(config.or(document))) return document;
+  return document.with({
+    plugins: [{ name: 'rate-limiting', ...(config.isSet ? (value as object) : { config: value }) }],
+  });
 }
 
 /** Kong sends nothing to a service without a route, so only `--upstream` opens this one. */

@@ -55,6 +55,10 @@ export function readLimiting({ name, field, config }: Plugin): Limiting {
   };
 }
 
+export function hasPeriod(config: Field): boolean {
+  return config.isMapping && Object.keys(PERIODS).some((period) => config.get(period).isSet);
+}
+
 function readPeriods(config: Field): Record<string, Fields> {
   const periods = Object.entries(PERIODS).filter(([period]) => config.get(period).isSet);
   if (periods.length === 0) config.fail(`give a limit for one of ${Object.keys(PERIODS).join(', ')}`);

@@ -1,4 +1,4 @@
-import { literal, type Paths, startingWith } from '../paths.js';
+import { endsInSlash, literal, type Paths, startingWith } from '../paths.js';
 
 const MAX_LENGTH = 1000;
 const MAX_PATTERNS = 32;
@@ -14,6 +14,8 @@ const QUANTIFIER = /(?:[?*+]|\{\d+(?:,\d*)?\})[?+]?/y;
 export interface RegexPaths extends Paths {
   /** How many segments a match covers, if that is always the same. */
   readonly segments: number | undefined;
+  /** The patterns such as `/a/**` for which it does not match `/a`. */
+  readonly needFinalSlash: string[];
 }
 
 /** From a regular expression that must match at the start of a path. What it cannot follow matches anything. */
@@ -30,6 +32,7 @@ export function fromRegex(regex: string): RegexPaths {
     patterns: [...new Set(patterns)].filter((pattern) => !patterns.includes(`${pattern}/**`)),
     isExact: reader.isExact && !forms.some((form) => LOSSY.test(form)),
     segments: isFixed ? [...counts][0] : undefined,
+    needFinalSlash: patterns.filter((one) => endsInSlash(one) && !patterns.includes(one.slice(0, -'/**'.length))),
   };
 }
 

@@ -5,6 +5,7 @@ import type { Definition } from './definition.js';
 /** Built-in filters that keep nobody out and send nobody elsewhere. Any other may, so it closes its route. */
 const HARMLESS =
   /^((Add|Set|Remove|Map|Dedupe|Rewrite)(Location)?(Request|Response)(Header|Parameter)(sIfNotPresent)?|SetRequestHostHeader|(SpringCloud)?CircuitBreaker|Hystrix|FallbackHeaders|Retry|SaveSession|SecureHeaders|LocalResponseCache|CacheRequestBody|RemoveJsonAttributesResponseBody|RequestHeaderSize|SetStatus)$/;
+const SUCCESS = /^(2\d\d|OK|CREATED|ACCEPTED|NO_CONTENT)$/i;
 const PATH_FILTERS = ['StripPrefix', 'PrefixPath', 'RewritePath', 'SetPath'];
 
 /** The usual kind of RewritePath: a plain start, and a group for the rest. */
@@ -31,6 +32,8 @@ export function applyFilters(filters: readonly Definition[], templates: readonly
     } else if (name === 'PreserveHostHeader') route.fields.preserveHost = true;
     else if (name === 'RequestSize')
       route.fields.maxBody = (filter.argument('maxSize', 0) ?? '5MB').replace(/([KMG])B$/i, '$1iB');
+    else if (name === 'SetStatus' && !SUCCESS.test(filter.argument('status', 0) ?? ''))
+      route.close('its filter SetStatus gives every request an answer that is no success.');
     else if (HARMLESS.test(name)) field.note(`Not carried over: the filter ${name}.`);
     else route.close(`the filter ${name} may keep callers out or send them elsewhere, and is not carried over.`);
   }

@@ -4,6 +4,7 @@ import type { Field } from '../field.js';
 import type { Route } from '../route.js';
 import type { Definition } from './definition.js';
 
+const RATES = ['replenishRate', 'burstCapacity', 'requestedTokens'];
 const BY_ADDRESS = /(^|[a-z](?=[A-Z]))(ip|Ip|IP)(?![a-z])|[aA]ddr|[rR]emote/;
 const BY_PRINCIPAL = /principal|jwt|auth/i;
 
@@ -15,14 +16,16 @@ export function readLimiter(
   id: string,
   draft: Draft,
 ): Fields | undefined {
-  const limit = readRedisLimiter(args.get('redis-rate-limiter')) ?? readBucket4j(args.get('bucket4j-rate-limiter'));
+  const limit =
+    readRedisLimiter(args.get('redis-rate-limiter').or(unprefixedIn(args))) ??
+    readBucket4j(args.get('bucket4j-rate-limiter'));
   if (limit === undefined) {
     field.note('Not carried over: a RequestRateLimiter whose rate is set in code. Add a rule for its route.');
   }
   const defaults = gateway.get('filter', 'request-rate-limiter');
   const deniesKeyless = args.get('deny-empty-key').or(defaults.get('deny-empty-key')).flag() ?? true;
   const key = readKey(args.get('key-resolver'), deniesKeyless, route, id, draft);
-  const handled = ['redis-rate-limiter', 'bucket4j-rate-limiter', 'key-resolver', 'deny-empty-key'];
+  const handled = ['redis-rate-limiter', 'bucket4j-rate-limiter', 'key-resolver', 'deny-empty-key', ...RATES];
   const usual = {
     'status-code': 'TOO_MANY_REQUESTS',
     'throw-on-limit': 'false',
@@ -43,7 +46,9 @@ function readKey(resolver: Field, deniesKeyless: boolean, route: Route, id: stri
   if (bean !== undefined && BY_ADDRESS.test(bean) && !BY_PRINCIPAL.test(bean)) {
     resolver.note(`By its name, ${bean} gives the client's address. ${how} if it does not.`);
   } else if ((bean === undefined || BY_PRINCIPAL.test(bean)) && deniesKeyless) {
-    route.close(`Spring counts by the signed-in user, and refuses everyone else, unless code says otherwise. ${how}.`);
+    route.close(
+      `Spring counts by the signed-in user, and refuses everyone else, unless code says otherwise. ${how}, such as ip.`,
+    );
   } else {
     resolver.note(
       `The file does not say what ${bean ?? 'the key resolver'} gives, so the policy counts by address. ${how}.`,
@@ -52,13 +57,21 @@ function readKey(resolver: Field, deniesKeyless: boolean, route: Route, id: stri
   return ['ip'];
 }
 
+/** Rates that lack their prefix. Spring passes over them, but what they mean is plain. */
+function unprefixedIn(args: Field): Field {
+  const given = RATES.filter((name) => args.get(name).isSet);
+  if (given.length === 0) return args.with(undefined);
+  args.note(`Spring reads ${given.join(' and ')} only under redis-rate-limiter. The policy takes them as meant.`);
+  return args.with(Object.fromEntries(given.map((name) => [name, args.get(name).value])));
+}
+
 function readRedisLimiter(config: Field): Fields | undefined {
   if (!config.isSet) return undefined;
   const rate =
     config.get('replenishRate').number(1) ?? config.get('replenishRate').fail('give the requests per second');
   const burst = config.get('burstCapacity').number() ?? 1;
   const cost = costOf(config);
-  config.noteOthers('redis-rate-limiter', ['replenishRate', 'burstCapacity', 'requestedTokens']);
+  config.noteOthers('redis-rate-limiter', RATES);
   if (burst >= rate) return { limit: rate, per: '1s', burst, cost };
   if (burst > 0) {
     const spring = burst < rate / 2 ? ' Spring stores nothing for so small a bucket, and limits nobody.' : '';

@@ -26,10 +26,16 @@ export function readProperties(source: Source): Property[][] {
         for (const [name, inner] of Object.entries(value)) walk(inner, [...path, ...pathOf(name)], [...written, name]);
       } else properties.push({ path, value: typeof value === 'string' ? value : '', ...locate(written) });
     };
-    // A bare list is one of routes.
-    walk(document, Array.isArray(document) ? ['routes'] : [], [index]);
+    walk(document, placeOf(document), [index]);
     return properties.filter(({ path }) => path.length > 0);
   });
+}
+
+/** Where a document belongs that is only a list of routes, one route, or a list of filters. */
+function placeOf(document: unknown): Property['path'] {
+  const has = (value: unknown, ...names: string[]): boolean => isRecord(value) && names.some((name) => name in value);
+  if (!Array.isArray(document)) return has(document, 'predicates', 'filters') ? ['routes', 0] : [];
+  return document.some((item) => has(item, 'args')) ? ['routes', 0, 'filters'] : ['routes'];
 }
 
 /** Java's format, with Spring's `#---` between documents. */

@@ -63,6 +63,8 @@ function definitionsOf(list: Field): Definition[] {
 /** Spring takes only the scheme, host and port from a route's `uri`. */
 function send(uri: Field, id: string, route: Route, draft: Draft): string {
   const text = uri.known()?.trim() ?? '';
+  // Such a route often blocks a path, which the `--upstream` that is meant for others must not open.
+  if (/^(no|forward):/i.test(text)) route.close('Spring answers its requests itself, and sends them to no service.');
   const service = /^lb:(?:\w+:)?\/\/([^/:]+)/i.exec(text)?.[1];
   const own = destinationOf(uri, /^wss?:/i.test(text) ? text.replace(/^ws/i, 'http') : uri.setting());
   return draft.send(route, [service, id], own && { ...own, base: '' });
