@@ -1,4 +1,4 @@
-import { createReadStream, type Stats, statSync } from 'node:fs';
+import { createReadStream, existsSync, type Stats, statSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { invalid, OptionError } from '../base/errors.js';
@@ -65,7 +65,10 @@ function readShare(text: string): number {
   const number = Number(toNumber(text.replace(/\s*%$/, '')));
   const isPercent = text.endsWith('%') || number > 1;
   if (number > 0 && number <= 100 && (isPercent || number < 1)) return isPercent ? Number(`${number}e-2`) : number;
-  throw invalid('--suggest', text, 'use the share of callers to leave untouched, such as 99% or 100%');
+  const advice = existsSync(text)
+    ? 'name the logs before it'
+    : 'use the share of callers to leave untouched, such as 99% or 100%';
+  throw invalid('--suggest', text, advice);
 }
 
 /** Finds what is wrong with any of them before the first is read. */

@@ -3,6 +3,7 @@ import type { GossipStoreOptions } from '../stores/gossip/options.js';
 import { memoryStore } from '../stores/memory/memory-store.js';
 import type { RedisStoreOptions } from '../stores/redis/options.js';
 import type { Store } from '../stores/store.js';
+import { namedRoutes } from './gateway-schema.js';
 import type { PolicyFile } from './schema.js';
 import { kindOf, type StoreConfig } from './store-schema.js';
 
@@ -10,7 +11,7 @@ import { kindOf, type StoreConfig } from './store-schema.js';
 export function rulesIn(file: PolicyFile): PolicyConfig {
   return {
     rules: [],
-    ...(file.gateway && { routes: file.gateway.routes }),
+    ...(file.gateway && { routes: namedRoutes(file.gateway) }),
     ...Object.fromEntries(Object.entries(file).filter(([field]) => field in policyFields)),
   };
 }

@@ -135,6 +135,11 @@ export function nameOfRoute({ name }: { name?: unknown }, index: number): string
   return typeof name === 'string' ? name : `route ${index + 1}`;
 }
 
+/** The rules find a request's route, and the gateway knows it by its name. */
+export function namedRoutes({ routes }: GatewayConfig): RouteConfig[] {
+  return routes.map((config, index) => ({ ...config, name: nameOfRoute(config, index) }));
+}
+
 /** Checks the routes against each other and against the rest of the policy. */
 export function checkGateway(policy: Record<string, unknown>, complain: Complain): void {
   if (!isRecord(policy.gateway)) return;

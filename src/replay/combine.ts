@@ -31,7 +31,11 @@ function addTotals(a: Totals, b: Totals): Totals {
 }
 
 function addSummaries(a: Summary, b: Summary, top: number): Summary {
-  return { ...addTotals(a, b), rules: a.rules.map((rule, index) => addRules(rule, b.rules[index] as RuleResult, top)) };
+  return {
+    ...addTotals(a, b),
+    ...sums(['deniedByRoute'], a, b),
+    rules: a.rules.map((rule, index) => addRules(rule, b.rules[index] as RuleResult, top)),
+  };
 }
 
 function addRules(a: RuleResult, b: RuleResult, top: number): RuleResult {

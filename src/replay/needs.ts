@@ -1,7 +1,9 @@
 // What a policy reads of a request, and so what a log must hold for it.
+import { RouteAccess } from '../policy/route-access.js';
 import { DEFAULT_IPV6_PREFIX } from '../rules/address.js';
 import { DEFAULT_KEY_PLACES } from '../rules/api-keys.js';
 import { readKeyPart } from '../rules/keys.js';
+import { ANY } from '../rules/matcher.js';
 import type { LimitConfig } from '../rules/schema/limit.js';
 import type { Match } from '../rules/schema/match.js';
 import type { PolicyConfig } from '../rules/schema/policy.js';
@@ -39,10 +41,14 @@ function keepsAddressesApart({ setup: { config, maxKeys } }: Candidate): boolean
 }
 
 function placesReadBy(policy: PolicyConfig): string[] {
-  const { rules, jwt } = policy;
+  const { rules, routes, jwt } = policy;
   const parts = [...rules.flatMap(keysOf).flat(), ...(hasCallers(policy) ? ['caller'] : [])];
+  const matches = [
+    ...rules.map(({ match }) => match),
+    ...(new RouteAccess(routes).guardsAny ? [{ route: [ANY] }] : []),
+  ];
   return [
-    ...rules.flatMap(({ match }) => (match === undefined ? [] : [TARGET, ...headersMatchedBy(match, policy)])),
+    ...matches.flatMap((match) => (match === undefined ? [] : [TARGET, ...headersMatchedBy(match, policy)])),
     ...parts.flatMap((part) => placesOf(part, policy)),
     ...(jwt === undefined ? [] : ['authorization']),
     ...[proxyHeaderOf(policy) ?? []].flat(),

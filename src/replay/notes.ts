@@ -34,6 +34,8 @@ export function notesOnPolicy({ file, setup: { config } }: Candidate, census: Ce
         ...(requests > 0 ? notesOnCounting(rule, census) : []),
       ).map((note) => `Rule ${name}: ${note}`);
     }),
+    summary.deniedByRoute > 0 &&
+      `A route's access refused ${counted(summary.deniedByRoute, 'request')}, counted in the total and under no rule.`,
     hasCallers(config) &&
       isLacking('caller', config, census) &&
       'The logs hold no API keys, so none of the known callers is recognised, by any rule.',

@@ -1,4 +1,5 @@
 import { VirtualTime } from '../base/virtual-time.js';
+import { type Access, RouteAccess } from '../policy/route-access.js';
 import { TokenVerifier } from '../rules/jwt.js';
 import type { RequestView } from '../rules/request.js';
 import type { Demand, Rule } from '../rules/rule.js';
@@ -15,6 +16,8 @@ import { UnsweptStore } from './unswept-store.js';
 
 /** What nginx, Caddy and Traefik log for a client that left before any status. */
 const CLIENT_LEFT = 499;
+/** The gateway's answer to a stranger on a route for callers. */
+const UNAUTHORIZED = 401;
 
 class LoggedRequest implements RequestView<Entry> {
   readonly method: string;
@@ -45,6 +48,7 @@ export class Playback {
   private readonly clock: VirtualTime;
   private readonly rules: RuleSet;
   private readonly directory: Directory;
+  private readonly access: RouteAccess;
   private readonly limitsOnly: boolean;
   private readonly tokens: TokenVerifier | undefined;
   /** How many requests wait for their verdicts. While none does, there is nothing to await. */
@@ -56,6 +60,7 @@ export class Playback {
     this.rules = new RuleSet({ ...config, headers: ['none'], store }, this.clock, ignore);
     const { callers, keyPlaces, routes } = this.rules;
     this.directory = { addresses: new AddressBook(config), callers, keyPlaces, routes };
+    this.access = new RouteAccess(config.routes);
     this.limitsOnly = limitsOnly;
     this.tally = new Tally(this.rules.rules, timeline);
     this.tokens = config.jwt && new TokenVerifier(config.jwt, this.clock, ignore);
@@ -67,11 +72,12 @@ export class Playback {
       do if (this.held > 0) await drainMicrotasks();
       while (this.clock.step(entry.time));
       const visit = new Visit(new LoggedRequest(entry), this.directory);
-      const rules = this.rules.matching(visit);
+      const access = this.access.of(visit);
+      const rules = access === 'closed' ? [] : this.rules.matching(visit);
       const token = this.tokens && rules.some(({ needsClaims }) => needsClaims) ? visit.bearerToken : undefined;
       // Checking a signature takes real time, during which virtual time stands still.
       if (token !== undefined) visit.claims = await this.tokens?.verify(token);
-      this.judge(visit, rules);
+      this.judge(visit, rules, access);
     }
   }
 
@@ -86,13 +92,14 @@ export class Playback {
     return clientOf(new Visit(new LoggedRequest(entry), this.directory));
   }
 
-  private judge(visit: Visit<Entry>, rules: readonly Rule[]): void {
+  private judge(visit: Visit<Entry>, rules: readonly Rule[], access: Access): void {
+    const isBarred = access === 'closed' || (access === 'callers' && visit.caller === undefined);
     // Only functions in code make a demand a promise, and a file has none.
     const demands = rules.map((rule) => rule.demand(visit) as Demand);
     if (this.limitsOnly && !demands.every(Array.isArray)) return;
     const verdict = rules.length === 0 ? UNCOUNTED : this.rules.enforce(visit, rules, demands);
     if (!(verdict instanceof Promise)) {
-      this.conclude({ visit, rules, demands, verdict, waitedMs: 0 });
+      this.conclude({ visit, rules, demands, verdict, isBarred, waitedMs: 0 });
       return;
     }
     this.held++;
@@ -103,6 +110,7 @@ export class Playback {
         rules,
         demands,
         verdict: settled,
+        isBarred,
         waitedMs: this.clock.now() - visit.request.native.time,
       });
     });
@@ -112,8 +120,9 @@ export class Playback {
     const entry = outcome.visit.request.native;
     const { refusal, finish } = outcome.verdict;
     this.tally.count(outcome);
-    if (refusal !== undefined) this.onDenied?.(entry);
+    if (refusal !== undefined || outcome.isBarred) this.onDenied?.(entry);
     if (finish === undefined) return;
+    if (outcome.isBarred) return void finish(UNAUTHORIZED);
     const status = entry.status === 0 || entry.status === CLIENT_LEFT ? undefined : entry.status;
     if (entry.durationMs > 0) this.clock.after(entry.durationMs, () => finish(status));
     else finish(status);

@@ -35,6 +35,8 @@ export interface RuleResult extends Totals {
 }
 
 export interface Summary extends Totals {
+  /** Of those denied, how many no rule refused, but their route's `access`. */
+  readonly deniedByRoute: number;
   readonly rules: readonly RuleResult[];
 }
 

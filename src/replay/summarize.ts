@@ -2,8 +2,8 @@ import type { DeniedCaller, RuleResult, Summary, Totals } from './results.js';
 import type { Counts, RuleTally, Tally } from './tally.js';
 
 /** Names at most `top` callers per rule. */
-export function summarize({ counts, rules }: Tally, top: number): Summary {
-  return { ...totalsOf(counts), rules: [...rules.values()].map((rule) => summarizeRule(rule, top)) };
+export function summarize({ counts, deniedByRoute, rules }: Tally, top: number): Summary {
+  return { ...totalsOf(counts), deniedByRoute, rules: [...rules.values()].map((rule) => summarizeRule(rule, top)) };
 }
 
 export function isoTime(time: number): string {

@@ -19,6 +19,8 @@ export interface Outcome {
   readonly rules: readonly Rule[];
   readonly demands: readonly Demand[];
   readonly verdict: Verdict;
+  /** Its route's `access` refuses it, whatever the verdict. */
+  readonly isBarred: boolean;
   readonly waitedMs: number;
 }
 
@@ -83,6 +85,7 @@ export class Counts {
 export class Tally {
   readonly counts: Counts;
   readonly rules: ReadonlyMap<Rule, RuleTally>;
+  deniedByRoute = 0;
   private readonly timeline: Timeline;
 
   constructor(rules: readonly Rule[], timeline: Timeline) {
@@ -91,9 +94,10 @@ export class Tally {
     this.timeline = timeline;
   }
 
-  count({ visit, rules, demands, verdict, waitedMs }: Outcome): void {
+  count({ visit, rules, demands, verdict, isBarred, waitedMs }: Outcome): void {
     const slice = sliceAt(this.timeline, visit.request.native.time);
-    const denied = verdict.refusal !== undefined;
+    const denied = isBarred || verdict.refusal !== undefined;
+    if (isBarred && verdict.refusal === undefined) this.deniedByRoute++;
     for (let index = 0; index < rules.length; index++) {
       const rule = rules[index] as Rule;
       const items = demands[index];

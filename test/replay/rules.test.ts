@@ -223,6 +223,31 @@ test('compares two policies request by request', async () => {
   });
 });
 
+test('a closed route refuses and charges nothing, and one for callers refuses strangers, as in the gateway', async () => {
+  const upstream = 'http://127.0.0.1:1';
+  const routes = [
+    { path: '/admin/**', access: 'closed' },
+    { path: '/api/**', access: 'callers', upstream },
+    { upstream },
+  ];
+  const policy = {
+    callers: { acme: { apiKeys: 'k' } },
+    rules: [{ name: 'a', limit: 3, per: '1h' }],
+    gateway: { routes },
+  };
+  const paths = ['/admin/a', '/admin/../b', '/api/a', '/'];
+  const report = await run(policy, [
+    ...paths.map((path) => at(0, { path })),
+    at(1, { path: '/api/a', x_api_key: 'k' }),
+  ]);
+  expect(report).toMatchObject({ allowed: 2, denied: 3, rules: [{ requests: 3, denied: 0 }] });
+  expect(report.notes).toEqual(["A route's access refused 3 requests, counted in the total and under no rule."]);
+});
+
+test('refuses a JSON list, whose one line would pass for one request', async () => {
+  await expect(run(ONE, [`[${at(0)},${at(1)}]`])).rejects.toThrow('jq -c');
+});
+
 test("a stranger's text stays text in the terminal, the page and JSON", async () => {
   const noise = '<script>alert(1)</script> \x1b[2J \x9b31m \u202egnp.exe';
   const report = await run({ rules: [{ name: '<img src=x>\x07', ...ONE }] }, [at(0), at(1), noise]);

@@ -32,6 +32,17 @@ export interface Dialect extends Fields {
 
 export const DIALECTS: readonly Dialect[] = [
   {
+    // Before Caddy, whose mark it has too.
+    format: 'Kong',
+    mark: 'latencies',
+    start: ['started_at'],
+    method: ['request.method'],
+    path: ['request.uri'],
+    status: ['response.status'],
+    duration: { 'latencies.request': 'ms' },
+    headers: ['request.headers'],
+  },
+  {
     format: 'Caddy',
     mark: 'request.uri',
     address: ['request.client_ip', 'request.remote_ip', 'request.remote_addr'],

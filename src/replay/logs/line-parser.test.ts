@@ -43,6 +43,22 @@ const SAMPLES = {
     `haproxy[1]: ${PEER}:3317 [29/Jan/2025:00:00:13.000] in app/s 0/0/0/1/1 401 5 "POST /a?b=1 HTTP/1.1"`,
     { status: 0 },
   ],
+  'HAProxy through syslog': [
+    `Jan 29 01:00:13 lb haproxy[1]: ${PEER}:3317 [29/Jan/2025:00:00:13.000] in app/s 0/0/0/1/1 401 5 "POST /a?b=1 HTTP/1.1"`,
+    { status: 0 },
+  ],
+  Gin: [`[GIN] 2025/01/29 - 00:00:13 | 401 |  1.2ms |  ${PEER} | POST     "/a?b=1"`, { status: 0 }],
+  logfmt: [`time=${ISO} ip=${PEER} method=POST path="/a?b=1" status=401`, {}],
+  Kong: [
+    {
+      started_at: TIME,
+      client_ip: PEER,
+      request: { method: 'POST', uri: '/a?b=1', headers: { ...HOST, ...KEY } },
+      response: { status: 401 },
+      latencies: { request: 250 },
+    },
+    { ...TOOK, ...HOST, ...KEY, format: 'Kong JSON' },
+  ],
   'AWS load balancer': [
     `h2 2025-01-29T00:00:13.250000Z app/x/50dc ${PEER}:2817 10.0.0.1:80 0.001 0.248 0.001 401 401 34 366 "POST https://example.com/a?b=1 HTTP/2.0" "curl/8" - -`,
     { ...TOOK, ...AGENT, ...WHOLE_URL },
@@ -206,6 +222,12 @@ test.each(Object.entries(SAMPLES))('reads %s', (_name, [line, facts]) => {
     status: 401,
     ...facts,
   });
+});
+
+test("skips nginx's error log, which would count a request twice", () => {
+  expect(parse(`2025/01/29 00:00:13 [error] 7#7: *1 failed, client: ${PEER}, request: "GET / HTTP/1.1"`)).toBe(
+    'no time',
+  );
 });
 
 describe('a line with a time and an address is a request', () => {

@@ -7,6 +7,7 @@ const UNREADABLE: readonly (readonly [magic: RegExp, advice: string])[] = [
   [/^425a683/, 'it is compressed with bzip2: pipe it in from bzcat'],
   [/^fd377a58/, 'it is compressed with xz: pipe it in from xzcat'],
   [/^504b0304/, 'it is a zip archive: pipe it in from unzip -p'],
+  [/^5b7b22/, "it is a JSON list: pipe it in from jq -c '.[]'"],
   [/^(fffe|feff)/, 'it is UTF-16 text: save it as UTF-8'],
 ];
 const MAGIC_BYTES = 4;

@@ -44,7 +44,11 @@ const LAYOUTS: readonly Layout[] = [
 ];
 
 const REQUEST = new RegExp(`^${METHOD_AND_TARGET}`);
-const LOOSE_REQUEST = /(?:^|[\s"])([A-Z]{3,10}) (\/[^\s"]*|https?:[^\s"]*)(?: HTTP\/[\d.]+)?"?(?: (\d{3})\b)?/;
+const LOOSE_REQUEST = /(?:^|[\s"])([A-Z]{3,10}) +"?(\/[^\s"]*|https?:[^\s"]*)(?: HTTP\/[\d.]+)?"?(?: (\d{3})\b)?/;
+/** As logfmt has them. */
+const NAMED_FACTS = [/ method="?([A-Z]+)/, / (?:path|uri|url)="?([^\s"]+)/, / status="?(\d+)/];
+/** Its lines have a time and an address, but tell of requests that the access log has too. */
+const NGINX_ERROR = /^[\d/]{10} [\d:]{8} \[[a-z]+\] \d+#/;
 const TOKEN = new RegExp(String.raw`"(${TEXT})"?|[^\s",;=()]+`, 'g');
 /** As `grep` puts before each line. No IPv6 address has such a letter. */
 const FILE_NAME = /^(?=[^:]*[g-z])[^:]*:/i;
@@ -61,6 +65,8 @@ export function parseTextLine(line: string, headerNames: readonly string[]): Par
     (common[1] === undefined ? addressIn(common[2] as string) : undefined) ??
     clientAmong(line.slice(0, line.indexOf(written)), common[2] as string);
   if (peer === undefined) return 'no address';
+  // As HAProxy's, which has other words between the time and the request.
+  if (common[0].endsWith(']') && LOOSE_REQUEST.test(line)) return parseLoosely(line, written, peer);
   return {
     time,
     durationMs: -1,
@@ -135,13 +141,13 @@ function sumOfSeconds(steps: string): number {
   return steps.includes('-') || Number.isNaN(seconds) ? -1 : Math.round(1000 * seconds);
 }
 
-function parseLoosely(line: string): ParsedEntry | Lack {
-  const written = findTime(line) ?? '';
-  const time = parseTime(written);
+function parseLoosely(line: string, written = findTime(line) ?? '', client?: string): ParsedEntry | Lack {
+  const time = NGINX_ERROR.test(line) ? NaN : parseTime(written);
   if (Number.isNaN(time)) return 'no time';
-  const peer = firstAddress(line.replace(written, ' '));
+  const peer = client ?? firstAddress(line.replace(written, ' '));
   if (peer === undefined) return 'no address';
-  const [, method = UNKNOWN, target, status] = LOOSE_REQUEST.exec(line) ?? [];
+  const [method = UNKNOWN, target, status] =
+    LOOSE_REQUEST.exec(line)?.slice(1) ?? NAMED_FACTS.map((fact) => fact.exec(line)?.[1]);
   return {
     time,
     durationMs: -1,

@@ -2,7 +2,10 @@ const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', '
 
 const CLOCK = String.raw`(\d\d:\d\d:\d\d)(?:[.,](\d{1,9}))?(?: ?([+-]\d\d)(?::?(\d\d))?\b| ?(?:Z|UTC|GMT))?`;
 /** `29/Jan/2025:00:00:13 +0000` or `2025-01-29T00:00:13.250Z`, and the looser forms of each. */
-const WRITTEN = new RegExp(String.raw`(?:(\d\d?)/([a-z]{3})/(\d{4})[: ]|(\d{4})-(\d\d)-(\d\d)[T \t])${CLOCK}`, 'i');
+const WRITTEN = new RegExp(
+  String.raw`(?:(\d\d?)/([a-z]{3})/(\d{4})[: ]|(\d{4})[-/](\d\d)[-/](\d\d)(?:[T \t]| - ))${CLOCK}`,
+  'i',
+);
 /** What `Date.parse` is specified to read, but for the length of the fraction. */
 const STANDARD = /^\d{4}-\d\d-(?:[01]\d|2[0-8])T[\d:]{8}(?:\.\d{1,9})?(?:Z|[+-]\d\d:\d\d)$/;
 const NUMBER = /^\d{1,19}(?:\.\d{1,9})?$/;

@@ -1,8 +1,7 @@
-import type { GatewayConfig, RouteConfig } from '../../policy/gateway-schema.js';
+import { type GatewayConfig, namedRoutes } from '../../policy/gateway-schema.js';
 import { DEFAULT_GATE, type RouteSettings, routeSettings } from '../../policy/gateway-settings.js';
+import { type Access, RouteAccess } from '../../policy/route-access.js';
 import type { Gatekeeper } from '../../rules/gatekeeper.js';
-import { MatchIndex } from '../../rules/match-index.js';
-import { Matcher } from '../../rules/matcher.js';
 import { splitTarget } from '../../rules/path.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import type { Place, Visit } from '../../rules/visit.js';
@@ -16,7 +15,6 @@ import type { Upstreams } from './upstreams.js';
 
 export interface Route {
   readonly settings: RouteSettings;
-  readonly matcher: Matcher;
   readonly rewrite: Rewrite | undefined;
   readonly balancer: Balancer;
   /** Missing where the policy's gate serves. */
@@ -28,7 +26,7 @@ export interface Route {
 /** Where a request is to go. */
 export interface Destination {
   readonly route?: Route;
-  readonly access: RouteConfig['access'];
+  readonly access: Access;
   /** With its query. Missing if it cannot be rewritten safely. */
   readonly path?: string;
   /** What was taken off the path. */
@@ -44,7 +42,8 @@ export class Routes {
   /** Whose pages may read a refusal. */
   readonly origins: readonly string[];
   readonly upstreams = new Set<Upstream>();
-  private readonly index: MatchIndex<Route>;
+  private readonly byName: ReadonlyMap<string | undefined, Route>;
+  private readonly access: RouteAccess;
 
   constructor({ policy, rules }: Edition, upstreams: Upstreams, log: Log) {
     const gateway = policy.gateway as GatewayConfig;
@@ -58,7 +57,6 @@ export class Routes {
       for (const { upstream } of members) this.upstreams.add(upstream);
       return {
         settings,
-        matcher: new Matcher(config),
         rewrite: config.stripPrefix || config.addPrefix ? new Rewrite(config) : undefined,
         balancer: new Balancer(members, settings.leaveOutMs),
         gatekeeper: gate === undefined || config.access === 'closed' ? undefined : rules.keep(name, gate),
@@ -66,29 +64,18 @@ export class Routes {
         costHeaders: costHeader === undefined ? undefined : new CostHeaders(costHeader, log),
       };
     });
-    this.index = new MatchIndex(routes);
+    this.byName = new Map(routes.map((route) => [route.settings.name, route]));
+    this.access = new RouteAccess(namedRoutes(gateway));
   }
 
   find(visit: Visit): Destination {
     const { rest } = splitTarget(visit.request.target);
     if (!rest.startsWith('/')) return NOWHERE;
-    const { places } = visit;
-    const resolved = places[0] as Place;
-    const candidates = this.index.candidates(visit);
-    const route = firstAt(candidates, visit, resolved);
+    const resolved = visit.places[0] as Place;
+    const route = this.byName.get(visit.routeAt(resolved));
     if (route === undefined) return NOWHERE;
-    let { access } = route.settings.config;
-    // The upstream may take another reading of the path, so `/closed/../open` must be no way in.
-    for (let index = 1; index < places.length && access !== 'closed'; index++) {
-      const other = firstAt(candidates, visit, places[index] as Place)?.settings.config.access;
-      if (other === 'closed' || other === 'callers') access = other;
-    }
+    const access = this.access.of(visit);
     if (route.rewrite === undefined) return { route, access, path: rest, stripped: '' };
     return { route, access, ...route.rewrite.apply(rest, resolved.segments) };
   }
-}
-
-function firstAt(routes: readonly Route[], visit: Visit, place: Place): Route | undefined {
-  for (const route of routes) if (route.matcher.matchesAt(visit, place)) return route;
-  return undefined;
 }
