@@ -76,6 +76,16 @@ describe('take', () => {
     expect(await take({ rule: 'search', key: '192.0.2.1' })).toMatchObject({ allowed: false, reason: 'forbidden' });
   });
 
+  test('takes a value for an address only where the rule counts by one', async () => {
+    const rule = (name, key) => ({ name, key, limit: 0, per: '1m', exempt: '10.0.0.0/8' });
+    const { take } = await startApi({ rules: [rule('user', 'header:X-User'), rule('both', ['header:X-User', 'ip'])] });
+    const passes = async (rule, key) => (await take({ rule, key })).allowed;
+    expect(await passes('user', '10.0.0.1')).toBe(false);
+    expect(await passes('both', ['10.0.0.1', '192.0.2.1'])).toBe(false);
+    expect(await passes('both', ['ann', '10.0.0.1'])).toBe(true);
+    expect(await passes('both', { both: ['ann', '10.0.0.1'] })).toBe(true);
+  });
+
   test('ignores match, so a rule can be kept from other listeners', async () => {
     const { take, urls } = await startApi({
       rules: [{ ...SEARCH, limit: 0, match: { except: '/**' } }],

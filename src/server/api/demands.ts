@@ -98,11 +98,12 @@ export class Demands {
     costOf: (name: string) => number | undefined,
   ): Demand {
     const { onMissingKey = 'address', cost = 1, chargeOn, allow } = rule.config;
-    const address = Array.isArray(call.key) ? this.addressIn(call.key[0]) : undefined;
+    const plan = (rule.plans as Plans).of(tier, caller);
+    const address = plan.map((planned) => this.addressFor(planned, rule, call)).find((found) => found !== undefined);
     if (allow !== undefined && !partyTest(allow)({ caller, address })) return null;
     if (rule.exempts({ caller, address })) return [];
     const items: RuleItem[] = [];
-    for (const planned of (rule.plans as Plans).of(tier, caller)) {
+    for (const planned of plan) {
       const reader = planned.key ?? (rule.key as KeyReader);
       const isStranger = caller === undefined && reader.parts.some(({ source }) => source === 'caller');
       if (isStranger && onMissingKey === 'deny') return undefined;
@@ -125,7 +126,7 @@ export class Demands {
     caller: Caller | undefined,
     { limit }: PlannedLimit,
   ): string {
-    const needed = parts.filter(({ source }) => source !== 'global' && source !== 'caller');
+    const needed = parts.filter(needsValue);
     if (needed.length > 0 && values.length !== needed.length) {
       const wanted = needed.length === 1 ? 'one text' : `a list of ${needed.length} texts`;
       const why = parts === BY_ADDRESS ? ', to count a caller who is not known' : '';
@@ -143,12 +144,23 @@ export class Demands {
     return keys.join('|');
   }
 
+  /** For `allow` and `exempt`. A value that stands for a header is a stranger's text, however it looks. */
+  private addressFor(planned: PlannedLimit, rule: Rule, call: AskCall): Address | undefined {
+    const needed = (planned.key ?? (rule.key as KeyReader)).parts.filter(needsValue);
+    const index = needed.length === 0 ? 0 : needed.findIndex(({ source }) => source === 'ip');
+    return this.addressIn(valuesFor(planned, call)[index]);
+  }
+
   private addressIn(text: string | undefined): Address | undefined {
     return this.edition.rules.addresses.parse(text);
   }
 }
 
 const BY_ADDRESS: readonly KeyPart[] = [{ source: 'ip', name: '' }];
+
+function needsValue({ source }: KeyPart): boolean {
+  return source !== 'global' && source !== 'caller';
+}
 
 function valuesFor({ limit: { name } }: PlannedLimit, { key = [] }: AskCall): string[] {
   if (Array.isArray(key)) return key;
