@@ -15,7 +15,7 @@ export interface Scene {
   readonly streams: readonly Stream[];
 }
 
-export const API_KEYS = { HOBBY_KEY: 'demo-free', ACME_KEY: 'demo-pro', GLOBEX_KEY: 'demo-critical' };
+export const API_KEYS = { HOBBY_KEY: 'demo-free', ACME_KEY: 'demo-pro', GLOBEX_KEY: 'demo-enterprise' };
 /** How many requests the service works on at once. The rest wait in it, as they would for a database's pool. */
 export const SERVICE_WORKERS = 8;
 
