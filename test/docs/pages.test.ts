@@ -1,5 +1,5 @@
-import { existsSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { PROXIES } from '../decision/proxies.js';
 import { run } from '../support/command.js';
@@ -59,4 +59,20 @@ test('the proxies are shown with the configurations that the tests run', () => {
   const { text } = pages.find(({ file }) => file === 'docs/forward-auth.md');
   const linked = [...text.matchAll(/\]\(\.\.\/examples\/forward-auth\/([^)]+)\)/g)].map(([, name]) => name);
   expect(new Set(linked)).toEqual(new Set(Object.values(PROXIES).map(({ example }) => example)));
+});
+
+test('every field of a policy, and every export, is named in some code', async () => {
+  const names = new Set();
+  JSON.parse(readFileSync('dist/policy.schema.json', 'utf8'), (key, value) => {
+    for (const field of key === 'properties' ? Object.keys(value) : []) names.add(field);
+    return value;
+  });
+  const { exports } = JSON.parse(readFileSync('package.json', 'utf8'));
+  for (const { default: file } of Object.values(exports)) {
+    for (const name of file ? Object.keys(await import(resolve(file))) : []) names.add(name);
+  }
+  const code = [...everyBlock.map(({ code }) => code), ...pages.flatMap(({ prose }) => prose.match(/`[^`]+`/g) ?? [])];
+  const named = new Set(code.join(' ').match(/[\w$]+/g));
+  expect([...names]).toEqual(expect.arrayContaining(['chargeOn', 'createLimiter']));
+  expect([...names].filter((name) => !named.has(name))).toEqual([]);
 });
