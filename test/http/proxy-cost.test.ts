@@ -26,6 +26,7 @@ describe('the cost header', () => {
   test.each([
     ['less', saying('500'), 6500],
     ['more', saying('4000.5'), 2999],
+    ['a figure with an exponent', saying('1.5e+03'), 5500],
     ['nothing at all', saying('0'), 7000],
     ['less, in a trailer', saying('500', { path: '/trailer' }), 6500],
     ['what was reserved, if it is missing', {}, 4000],

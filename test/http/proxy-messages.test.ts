@@ -17,7 +17,7 @@ describe('requests', () => {
     expect(await seen(await before(upstream), request)).toEqual({
       ...{ method: 'PATCH', url: '/a/../%7e?q=a+b', body: 'é', port: expect.any(Number) },
       headers: {
-        ...{ host: new URL(upstream).host, connection: 'keep-alive', 'content-length': '2', via: '1.1 headgate' },
+        ...{ host: new URL(upstream).host, connection: 'keep-alive', 'content-length': '2', 'cdn-loop': 'headgate' },
         ...{ 'x-forwarded-for': '127.0.0.1', 'x-forwarded-host': 'api.test', 'x-forwarded-proto': 'http' },
       },
     });

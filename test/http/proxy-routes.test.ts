@@ -92,10 +92,10 @@ describe('access', () => {
   });
 });
 
-test("preserveHost sends the client's Host, and Via grows by a hop", async () => {
+test("preserveHost sends the client's Host, and Via stays as it was", async () => {
   const { url } = await startProxy({ upstream: await mirror(), preserveHost: true });
   const { headers } = await seen(url, withHeaders({ Host: 'api.test:8443', Via: '1.0 edge' }));
-  expect(headers).toMatchObject({ host: 'api.test:8443', via: '1.0 edge, 1.1 headgate' });
+  expect(headers).toMatchObject({ host: 'api.test:8443', via: '1.0 edge' });
 });
 
 test('a route that leads back to the gateway ends in 508', async () => {

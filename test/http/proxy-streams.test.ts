@@ -36,7 +36,7 @@ describe('a WebSocket', () => {
     const proxy = await startProxy({ upstream, stripPrefix: '/live' });
     const socket = await dial(`${proxy.url}/live/chat?room=1`, 'chat');
     const [{ request, socket: far }] = accepted;
-    expect([socket.protocol, request.url, request.headers.via]).toEqual(['chat', '/chat?room=1', '1.1 headgate']);
+    expect([socket.protocol, request.url, request.headers['cdn-loop']]).toEqual(['chat', '/chat?room=1', 'headgate']);
     const message = Buffer.alloc(2 ** 23, 'é');
     socket.send(message);
     expect((await once(socket, 'message'))[0].equals(message)).toBe(true);
@@ -133,9 +133,25 @@ describe('server-sent events', () => {
   test('do not fill the default gate', async () => {
     const { upstream, streams } = await eventServer();
     const proxy = await startProxy({ upstream });
-    rawClient(proxy.url, head('GET /').repeat(1030));
-    await eventually(() => expect(streams).toHaveLength(1030));
+    // In turns, so that no listener's backlog overflows.
+    for (let opened = 103; opened <= 1030; opened += 103) {
+      for (let count = 0; count < 103; count++) rawClient(proxy.url, head('GET /'));
+      await eventually(() => expect(streams).toHaveLength(opened));
+    }
     expect(await proxy.statuses('/plain')).toEqual([200]);
+  });
+
+  test('do fill it while they wait behind another on one connection', async () => {
+    const { upstream, streams } = await eventServer();
+    const proxy = await startProxy({ upstream });
+    rawClient(proxy.url, head('GET /').repeat(1030));
+    await eventually(() => expect(streams.length).toBeGreaterThan(1024));
+    const answer = proxy.statuses('/plain');
+    await eventually(async () => {
+      await proxy.clock.advance(10_000);
+      expect(await Promise.race([answer, undefined])).toEqual([503]);
+    });
+    expect(streams).toHaveLength(1025);
   });
 });
 

@@ -6,7 +6,8 @@ import { isCharged } from '../../rules/verdict.js';
 import type { Log } from '../log.js';
 import { fieldOf } from './headers.js';
 
-const COST = /^\d{1,15}(\.\d+)?$/;
+/** Go prints a million as 1e+06. */
+const COST = /^\d+(\.\d+)?(e[+-]?\d+)?$/i;
 
 /** The response headers in which an upstream says what a request really cost. */
 export class CostHeaders {
@@ -29,7 +30,7 @@ export class CostHeaders {
     const header = typeof this.names === 'string' ? this.names : this.names.get(limit.name);
     const value = header === undefined ? undefined : fieldOf(fields, header)?.trim();
     if (value === undefined) return undefined;
-    if (COST.test(value)) return Number(value);
+    if (COST.test(value) && Number(value) <= Number.MAX_SAFE_INTEGER) return Number(value);
     this.log.warn('cost', `Ignoring the upstream's ${header} of ${show(value)}: a cost is a number, 0 or more`);
     return undefined;
   }

@@ -178,7 +178,11 @@ export class Exchange implements Dispatcher.DispatchHandler {
 
   /** Streams that stay open for hours must not fill a gate that nobody asked for. `maxConnections` bounds them. */
   private becomeStream(): void {
-    if (this.route.hasDefaultGate) this.verdict.permit?.release();
+    if (!this.route.hasDefaultGate) return;
+    const release = (): void => this.verdict.permit?.release();
+    // A pipelined one has no connection to itself yet, and nothing else would bound those.
+    if (this.response.socket === null) this.response.once('socket', release);
+    else release();
   }
 
   private overflow(): void {

@@ -102,7 +102,7 @@ function objectionTo(visit: Visit, { route, access, path }: Destination): HttpRe
   if (route === undefined) return NO_ROUTE;
   if (access === 'callers' && visit.caller === undefined) return UNKNOWN_CALLER;
   if (path === undefined) return AMBIGUOUS_PATH;
-  return hasLooped(visit.request.header('via')) ? LOOP : undefined;
+  return hasLooped(visit.request.header('cdn-loop')) ? LOOP : undefined;
 }
 
 function forward(

@@ -6,7 +6,7 @@ import type { Visit } from '../../rules/visit.js';
 /** RFC 9110, section 7.6.1, and those that a proxy ends by custom. */
 const HOP_BY_HOP = ['connection', 'keep-alive', 'proxy-connection', 'te', 'trailer', 'transfer-encoding', 'upgrade'];
 const NOT_FOR_CLIENT = new Set([...HOP_BY_HOP, 'proxy-authenticate', 'content-length']);
-const NOT_FOR_UPSTREAM = new Set([...HOP_BY_HOP, 'proxy-authorization', 'expect', 'host', 'via']);
+const NOT_FOR_UPSTREAM = new Set([...HOP_BY_HOP, 'proxy-authorization', 'expect', 'host', 'cdn-loop']);
 /** What an upstream would take for its proxy's word. Some servers read `_` as `-`. */
 const PROXY_CLAIM = /^(?:forwarded$|x[-_]real[-_]ip$|x[-_]forwarded[-_])/;
 /** Of those, the ones that are written anew even where they come from a trusted proxy. */
@@ -26,7 +26,7 @@ export function headersForUpstream(
   scheme: string,
   stripped: string,
 ): string[] {
-  const { headers, httpVersion } = visit.request.native;
+  const { headers } = visit.request.native;
   const named = namedBy(headers.connection);
   const claim = fromProxy ? OWN_CLAIM : PROXY_CLAIM;
   const list: string[] = [];
@@ -41,7 +41,8 @@ export function headersForUpstream(
   list.push('x-forwarded-for', after(told('x-forwarded-for'), peer.startsWith('::ffff:') ? peer.slice(7) : peer));
   list.push('x-forwarded-host', told('x-forwarded-host') ?? visit.host);
   list.push('x-forwarded-proto', told('x-forwarded-proto') ?? scheme);
-  list.push('via', after(headers.via, `${httpVersion} ${PSEUDONYM}`));
+  // RFC 8586. At the sight of `Via`, nginx and others stop compressing their responses.
+  list.push('cdn-loop', after(visit.request.header('cdn-loop'), PSEUDONYM));
   const prefix = (told('x-forwarded-prefix') ?? '') + stripped;
   if (prefix !== '') list.push('x-forwarded-prefix', prefix);
   const { caller } = visit;
@@ -49,8 +50,8 @@ export function headersForUpstream(
   return list;
 }
 
-export function hasLooped(via: string | undefined): boolean {
-  return via !== undefined && via.split(` ${PSEUDONYM}`).length > MAX_PASSES;
+export function hasLooped(passes: string | undefined): boolean {
+  return passes !== undefined && passes.split(PSEUDONYM).length > MAX_PASSES;
 }
 
 export function decodeFields(raw: readonly Buffer[]): string[] {
