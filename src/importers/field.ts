@@ -1,9 +1,10 @@
 import { invalid } from '../base/errors.js';
 import { isRecord } from '../base/options.js';
 import { type LocatedProblem, PolicyError } from '../policy/policy-error.js';
+import { printable } from '../report/printable.js';
 import { discreetFix, flag, type Path, toNumber } from '../rules/schema/fields.js';
 import { problemAt } from '../rules/schema/problems.js';
-import { type Notes, printable } from './notes.js';
+import type { Notes } from './notes.js';
 import { Deferred, type Setting } from './setting.js';
 
 /** The file that fields come from, and its program's way of reading it. */

@@ -1,3 +1,5 @@
+import { printable } from '../report/printable.js';
+
 const MAX_LINES_SHOWN = 20;
 
 /** What could not be carried over. The same message for many lines is said once. */
@@ -24,9 +26,4 @@ function also(lines: readonly number[]): string {
   if (lines.length === 0) return '';
   const more = lines.length > MAX_LINES_SHOWN ? ` and ${lines.length - MAX_LINES_SHOWN} more` : '';
   return ` (Also at line${lines.length > 1 ? 's' : ''} ${lines.slice(0, MAX_LINES_SHOWN).join(', ')}${more}.)`;
-}
-
-/** On one line, and with nothing that a terminal would obey. */
-export function printable(text: string): string {
-  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, '\ufffd');
 }

@@ -1,6 +1,6 @@
 import { Alias, Document, isMap, isScalar, isSeq, type Node, Pair, Scalar, YAMLMap, YAMLSeq } from 'yaml';
 import { isRecord } from '../base/options.js';
-import { printable } from './notes.js';
+import { printable } from '../report/printable.js';
 import { Deferred, plain } from './setting.js';
 
 /** A value with lines of comment above its field. */

@@ -1,6 +1,7 @@
+import { formatCount } from '../report/figures.js';
 import { limitsIn, type RuleConfig } from '../rules/schema/rule.js';
 import { approximationOf } from './approximation.js';
-import { describeLimit, describeOutage, indent, number } from './describe-words.js';
+import { describeLimit, describeOutage, indent } from './describe-words.js';
 import type { Descriptor } from './envoy/model.js';
 import type { EnvoyConfig } from './envoy/section.js';
 import type { PolicyFile } from './schema.js';
@@ -33,7 +34,8 @@ function describeEnvoy(envoy: EnvoyConfig, inRedis: boolean): string[] {
     ...(inRedis ? [describeOutage(envoy.onStoreFailure)] : []),
     ...domains.flatMap(({ name, descriptors }) => {
       const limits = descriptors.flatMap(describeDescriptor);
-      const more = limits.length > MAX_LIMITS_SHOWN ? [`And ${number(limits.length - MAX_LIMITS_SHOWN)} more.`] : [];
+      const more =
+        limits.length > MAX_LIMITS_SHOWN ? [`And ${formatCount(limits.length - MAX_LIMITS_SHOWN)} more.`] : [];
       return [`Domain ${name}:`, ...[...limits.slice(0, MAX_LIMITS_SHOWN), ...more].map(indent)];
     }),
     ...warnings.map((warning) => `Warning: ${warning}`),

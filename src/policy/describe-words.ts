@@ -1,6 +1,8 @@
 // The wording that the descriptions of all sections share.
+
 import { formatDuration } from '../base/duration.js';
 import type { LimitSettings } from '../limiter/limit-options.js';
+import { formatCount, formatPeriod } from '../report/figures.js';
 import type { FailureMode } from '../stores/store.js';
 
 const WITHOUT_STORE = {
@@ -21,30 +23,26 @@ export function describeLimit(settings: LimitSettings): string {
 function describeAmount({ algorithm, limit, per, burst, queue, period, timeZone, anchor }: LimitSettings): string {
   if (limit === 0) return 'Everything is refused.';
   if (limit === Infinity) return 'Counted, and never refused.';
-  const span = formatDuration(per).replace(/^1 /, '');
-  const rate = `${number(limit)} per ${span}`;
+  const span = formatPeriod(per);
+  const rate = `${formatCount(limit)} per ${span}`;
   switch (algorithm) {
     case 'token-bucket':
-      return `${rate}, in bursts of up to ${number(burst)}. A full bucket passes ${number(burst + limit)} in its first ${span}.`;
+      return `${rate}, in bursts of up to ${formatCount(burst)}. A full bucket passes ${formatCount(burst + limit)} in its first ${span}.`;
     case 'sliding-log':
-      return `At most ${number(limit)} in any ${span}.`;
+      return `At most ${formatCount(limit)} in any ${span}.`;
     case 'sliding-counter':
-      return `About ${number(limit)} in any ${span}, as estimated from two windows.`;
+      return `About ${formatCount(limit)} in any ${span}, as estimated from two windows.`;
     case 'fixed-window':
-      return `${rate}, in fixed windows. Up to ${number(2 * limit)} can pass across a boundary.`;
+      return `${rate}, in fixed windows. Up to ${formatCount(2 * limit)} can pass across a boundary.`;
     case 'leaky-bucket':
-      return `${rate}, evenly spaced, with ${queue === 0 ? 'none' : `up to ${number(queue)}`} held back.`;
+      return `${rate}, evenly spaced, with ${queue === 0 ? 'none' : `up to ${formatCount(queue)}`} held back.`;
     case 'quota': {
       const cycle = anchor === undefined ? '' : `, counted from ${new Date(anchor).toISOString().slice(0, 10)}`;
-      return `${number(limit)} per calendar ${period} (${timeZone})${cycle}.`;
+      return `${formatCount(limit)} per calendar ${period} (${timeZone})${cycle}.`;
     }
     case 'concurrent':
-      return `At most ${number(limit)} at a time.`;
+      return `At most ${formatCount(limit)} at a time.`;
   }
-}
-
-export function number(value: number): string {
-  return value.toLocaleString('en', { maximumFractionDigits: 9 });
 }
 
 export function indent(line: string): string {

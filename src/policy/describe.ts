@@ -1,5 +1,6 @@
 import { formatDuration, readDuration } from '../base/duration.js';
 import { readLimit } from '../limiter/limit-options.js';
+import { formatCount } from '../report/figures.js';
 import { readKeyPart } from '../rules/keys.js';
 import { type LimitConfig, type LimitsConfig, limitOptionsOf } from '../rules/schema/limit.js';
 import type { Match } from '../rules/schema/match.js';
@@ -7,7 +8,7 @@ import { hasNoLimit, type RuleConfig } from '../rules/schema/rule.js';
 import { describeGate, describeStanding } from './describe-gate.js';
 import { describeGateway } from './describe-gateway.js';
 import { describeServices } from './describe-services.js';
-import { describeLimit, describeOutage, indent, number } from './describe-words.js';
+import { describeLimit, describeOutage, indent } from './describe-words.js';
 import type { PolicyFile } from './schema.js';
 import { kindOf, type StoreConfig } from './store-schema.js';
 
@@ -19,7 +20,7 @@ export function describePolicy(policy: PolicyFile): string {
   const general = [
     describeStore(policy.store),
     ...(rules.length > 0 || gateway ? [describeTrust(policy)] : []),
-    ...(Object.keys(callers).length > 0 ? [`Known callers: ${number(Object.keys(callers).length)}.`] : []),
+    ...(Object.keys(callers).length > 0 ? [`Known callers: ${formatCount(Object.keys(callers).length)}.`] : []),
     ...(apiKeyFrom ? [`API keys are read from ${apiKeyFrom.join(', ')}.`] : []),
     ...describeGate(policy.gate),
   ];
@@ -95,7 +96,7 @@ function describeLimits(limits: LimitsConfig): string[] {
 
 function describeCharging({ cost = 1, chargeOn }: LimitConfig): string[] {
   return [
-    ...(cost === 1 ? [] : [`A request costs ${number(cost)}.`]),
+    ...(cost === 1 ? [] : [`A request costs ${formatCount(cost)}.`]),
     ...(chargeOn ? [`Only a response of ${chargeOn.join(' or ')} is charged.`] : []),
   ];
 }

@@ -1,10 +1,10 @@
 import { type LimitSettings, readLimit } from '../limiter/limit-options.js';
+import { formatPeriod } from '../report/figures.js';
 import { namesCaller } from '../rules/keys.js';
 import { type LimitConfig, type LimitsConfig, limitOptionsOf } from '../rules/schema/limit.js';
 import type { PolicyConfig } from '../rules/schema/policy.js';
 import type { RuleConfig } from '../rules/schema/rule.js';
 import { limitsOf } from './needs.js';
-import { formatPeriod } from './report/words.js';
 import type { Amount } from './results.js';
 
 /** One limit of one tier of one rule, as something to turn up and down. */

@@ -1,5 +1,7 @@
 // Says where a log cannot show what a policy would do, so that no figure is trusted further than it deserves.
+
 import { readLimit } from '../limiter/limit-options.js';
+import { formatCount } from '../report/figures.js';
 import { limitOptionsOf } from '../rules/schema/limit.js';
 import type { PolicyConfig } from '../rules/schema/policy.js';
 import type { RuleConfig } from '../rules/schema/rule.js';
@@ -7,7 +9,7 @@ import type { Candidate } from './candidate.js';
 import type { Census } from './logs/census.js';
 import { LOOSE_FORMAT } from './logs/text-line.js';
 import { hasCallers, headersMatchedBy, keysOf, limitsOf, placesOf, proxyHeaderOf, TARGET } from './needs.js';
-import { counted, formatCount } from './report/words.js';
+import { counted } from './report/words.js';
 import type { RuleResult, Summary } from './results.js';
 
 const WITHOUT_KEY = { address: 'counted by address', deny: 'refused with 401', skip: 'not counted' };

@@ -1,12 +1,13 @@
 // The real proxies, each on its configuration from examples/ with only the ports changed.
+
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { findProgram } from '../../scripts/programs.js';
+import { tempFolder } from '../support/command.js';
 import { freePort, kill, start, until } from '../support/processes.js';
-import { folderWith } from './support.js';
 
 const NGINX_MAIN = `
   daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
@@ -52,7 +53,7 @@ export async function startProxy(name, headgateUrl, serviceUrl, edit = (text) =>
   const port = await freePort();
   const ports = { 8000: port, 8083: new URL(headgateUrl).port, 3000: new URL(serviceUrl).port };
   const text = edit(readFileSync(new URL(`../../examples/forward-auth/${example}`, import.meta.url), 'utf8'));
-  const folder = folderWith(files(text.replace(/:(8000|8083|3000)\b/g, (_, old) => `:${ports[old]}`)));
+  const folder = tempFolder(files(text.replace(/:(8000|8083|3000)\b/g, (_, old) => `:${ports[old]}`)));
   const child = start(findProgram(name), args(folder, port), { cwd: folder, env: { HOME: folder }, stdio: 'ignore' });
   onTestFinished(() => kill(child));
   await until(async () => {

@@ -1,6 +1,4 @@
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { credentials, loadPackageDefinition } from '@grpc/grpc-js';
@@ -9,24 +7,14 @@ import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { manualClock } from '../../src/index.js';
 import { readPolicyFile } from '../../src/policy/read.js';
 import { serve } from '../../src/server/serve.js';
+import { tempFolder } from '../support/command.js';
 import { REDIS, startRedis } from '../support/redis.js';
 
 /** A Sunday, twenty seconds into a minute. */
 export const START = Date.parse('2027-01-31T12:00:20Z');
 
-/** Writes files, as text or as JSON, to a folder that lasts for the test. */
-export function folderWith(files) {
-  const folder = mkdtempSync(join(tmpdir(), 'headgate-'));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
-  for (const [name, contents] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), typeof contents === 'string' ? contents : JSON.stringify(contents, null, 1));
-  }
-  return folder;
-}
-
 export function load(policy, files = {}, env = {}) {
-  return readPolicyFile(join(folderWith({ ...files, 'policy.yaml': policy }), 'policy.yaml'), env);
+  return readPolicyFile(join(tempFolder({ ...files, 'policy.yaml': policy }), 'policy.yaml'), env);
 }
 
 /** `headgate serve` in this process, by default on a clock that stands still. `null` is the store's own clock. */

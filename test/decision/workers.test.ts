@@ -1,10 +1,11 @@
 // The built command with several workers, where one call and the next come to different processes.
+
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { start, writePolicy } from '../support/command.js';
+import { start, tempFolder, writePolicy } from '../support/command.js';
 import { call, eventually } from '../support/http.js';
 import { apiClient } from './api-client.js';
-import { descriptor, envoyClient, folderWith } from './support.js';
+import { descriptor, envoyClient } from './support.js';
 
 const limitsOf = (requests_per_unit) => ({
   domain: 'site',
@@ -12,7 +13,7 @@ const limitsOf = (requests_per_unit) => ({
 });
 
 test('workers share every limit and every reservation, follow the Envoy files, and stop cleanly', async () => {
-  const folder = folderWith({
+  const folder = tempFolder({
     'config/site.yaml': limitsOf(10),
     'policy.yaml': {
       rules: [

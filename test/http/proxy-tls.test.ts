@@ -1,16 +1,17 @@
 // TLS towards clients and towards upstreams.
+
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { Agent, createServer, get } from 'node:https';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { WebSocket, WebSocketServer } from 'ws';
 import { findProgram } from '../../scripts/programs.js';
 import { readPolicyFile } from '../../src/policy/read.js';
+import { makeCertificate } from '../support/certificates.js';
+import { tempFolder } from '../support/command.js';
 import { eventually, httpServer, listenOnLoopback, rawClient } from '../support/http.js';
-import { makeCertificate, mirror, reflect, startProxy } from './proxy-support.js';
+import { mirror, reflect, startProxy } from './proxy-support.js';
 import { rule } from './site.js';
 
 describe.skipIf(!findProgram('openssl'))('TLS', () => {
@@ -126,11 +127,8 @@ describe.skipIf(!findProgram('openssl'))('TLS', () => {
 
   describe('files', () => {
     function load(tls, files) {
-      const folder = mkdtempSync(join(tmpdir(), 'headgate-'));
-      onTestFinished(() => rmSync(folder, { recursive: true }));
       const policy = JSON.stringify({ rules: [], gateway: { tls, routes: [{ access: 'closed' }] } });
-      for (const [name, content] of Object.entries({ ...files, policy })) writeFileSync(join(folder, name), content);
-      return readPolicyFile(join(folder, 'policy'));
+      return readPolicyFile(join(tempFolder({ ...files, policy }), 'policy'));
     }
 
     test('are read from beside the policy, as Windows saves them too', async () => {

@@ -1,3 +1,4 @@
+import { formatCount, formatPeriod } from '../../report/figures.js';
 import { html, type Markup } from '../../report/markup.js';
 import { COLORS, page } from '../../report/page.js';
 import { type Mark, plot, type Series } from '../../report/plot.js';
@@ -6,7 +7,7 @@ import { htmlTable } from '../../report/table.js';
 import type { Report } from '../results.js';
 import { roundStep } from '../timeline.js';
 import { describeTraffic, overviewOf, type Part, sectionsOf, totalsOf } from './sections.js';
-import { formatCount, formatPeriod, formatTime } from './words.js';
+import { formatTime } from './words.js';
 
 const MAX_MARKS = 9;
 const [MINUTE, DAY] = [60_000, 86_400_000];

@@ -1,8 +1,8 @@
 // The report's words and tables, which the terminal and the page lay out each in its own way.
-import { formatMs } from '../../report/figures.js';
+import { formatCount, formatMs, formatPeriod } from '../../report/figures.js';
 import type { Table } from '../../report/table.js';
 import type { Amount, Comparison, Report, RuleResult, Suggestion, Suggestions, Totals } from '../results.js';
-import { counted, formatCount, formatPeriod, formatShare, formatSpan, formatTime } from './words.js';
+import { counted, formatShare, formatSpan, formatTime } from './words.js';
 
 export type Part =
   | { readonly kind: 'sentence' | 'note'; readonly text: string }

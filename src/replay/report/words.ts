@@ -1,8 +1,4 @@
-import { formatDuration } from '../../base/duration.js';
-
-export function formatCount(count: number): string {
-  return count.toLocaleString('en', { maximumFractionDigits: 9 });
-}
+import { formatCount } from '../../report/figures.js';
 
 /** `1 line`, `2,000 lines`. */
 export function counted(count: number, noun: string): string {
@@ -27,9 +23,4 @@ export function formatSpan(from: string, to: string): string {
   const [first, last] = [formatTime(from), formatTime(to)];
   if (first === last) return first;
   return `${first} to ${last.startsWith(first.slice(0, 10)) ? last.slice(11) : last}`;
-}
-
-/** To follow "per" or "the": `minute`, `10 minutes`. */
-export function formatPeriod(ms: number): string {
-  return formatDuration(ms).replace(/^1 /, '');
 }
