@@ -8,9 +8,6 @@ import type { KeySpace } from './keys.js';
 const MAX_ITEMS = 128;
 /** A run's calls are counted in a byte. */
 const MAX_CALLS = 128;
-/** In turns with up to so many calls, small batches let Redis start while the rest are still being read. */
-const BUSY_CALLS = 64;
-const FEW_CALLS = 16;
 /** A deadline starts when a batch is sent, so a burst waits here rather than in Redis's buffer. */
 const MAX_IN_FLIGHT = 8;
 const MAX_QUEUED = 8192;
@@ -32,8 +29,7 @@ export class Lane {
   private readonly owner: LaneOwner;
   private filling: Batch | undefined = undefined;
   private queue: Batch[] = [];
-  private callsThisTurn = 0;
-  private callsLastTurn = 0;
+  private scheduled = false;
   private readonly deliver: LaneOwner['answer'];
 
   constructor(space: KeySpace, courier: Courier, owner: LaneOwner) {
@@ -46,10 +42,16 @@ export class Lane {
   submit(call: Call): void {
     this.filling ??= new Batch(this.space);
     this.filling.add(call);
-    // Immediates run once all ready sockets have been read, so their requests share a batch at no added wait.
-    if (this.callsThisTurn++ === 0) setImmediate(() => this.endTurn());
-    const isBusy = Math.max(this.callsThisTurn, this.callsLastTurn) > BUSY_CALLS;
-    if (this.filling.items >= MAX_ITEMS || this.filling.calls >= (isBusy ? MAX_CALLS : FEW_CALLS)) this.flush();
+    if (this.filling.items >= MAX_ITEMS || this.filling.calls >= MAX_CALLS) {
+      this.flush();
+    } else if (!this.scheduled) {
+      this.scheduled = true;
+      // Immediates run once all ready sockets have been read, so their requests share a batch at no added wait.
+      setImmediate(() => {
+        this.scheduled = false;
+        this.flush();
+      });
+    }
   }
 
   flush(): void {
@@ -69,12 +71,6 @@ export class Lane {
 
   pump(): void {
     while (this.queue.length > 0 && this.courier.pending < MAX_IN_FLIGHT) this.send(this.queue.shift() as Batch);
-  }
-
-  private endTurn(): void {
-    this.callsLastTurn = this.callsThisTurn;
-    this.callsThisTurn = 0;
-    this.flush();
   }
 
   private send(batch: Batch): void {
