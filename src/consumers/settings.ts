@@ -2,7 +2,7 @@ import { PRIORITIES, PromiseGate, readSettings as readGate } from '../backpressu
 import { type Clock, readClock, systemClock } from '../base/clock.js';
 import { readSpan } from '../base/duration.js';
 import { invalid } from '../base/errors.js';
-import { checkFields, readChoice, readCount } from '../base/options.js';
+import { checkFields, readChoice, readCount, readFunction } from '../base/options.js';
 import type { ConsumerOptions, RetryOptions } from './api.js';
 
 const FIELDS = ['handler', 'gate', 'caller', 'priority', 'limiter', 'key', 'cost', 'retry', 'clock', 'random'];
@@ -72,11 +72,6 @@ function readRetry(options: RetryOptions): Retry {
     maxDelay: readSpan('retry.maxDelay', maxDelay),
     when: readFunction('retry.when', when),
   };
-}
-
-function readFunction<Value>(field: string, value: Value): Value {
-  if (typeof value === 'function') return value;
-  throw invalid(field, value, 'use a function');
 }
 
 export function readName(field: string, value: unknown): string {

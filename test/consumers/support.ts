@@ -6,7 +6,7 @@ import { kill, start, until } from '../support/processes.js';
 import { startRelay } from '../support/relay.js';
 import { range } from './brokers.js';
 
-export const idOf = (message) => Number(message.message?.value ?? message.content ?? message.Body);
+const idOf = (message) => Number(message.message?.value ?? message.content ?? message.Body);
 
 export const QUICK_RETRY = { attempts: 3, baseDelay: 5, maxDelay: 20 };
 

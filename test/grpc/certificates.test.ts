@@ -1,10 +1,7 @@
-import { execFileSync } from 'node:child_process';
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { findProgram } from '../../scripts/programs.js';
 import { rateLimit } from '../../src/adapters/grpc/index.js';
+import { makeCertificate } from '../support/certificates.js';
 import { COPIES, codes, connect, grpc, serve } from './support.js';
 
 const { OK, RESOURCE_EXHAUSTED, UNAUTHENTICATED, INTERNAL } = grpc.status;
@@ -12,30 +9,29 @@ const OPENSSL = findProgram('openssl');
 const ONE = { limit: 1, per: '1h' };
 
 describe.skipIf(!OPENSSL)('client certificates', () => {
-  let dir;
-  const read = (file) => readFileSync(join(dir, file));
+  let ca;
+  let pairs;
 
   beforeAll(() => {
-    dir = mkdtempSync(join(tmpdir(), 'headgate-'));
-    const issue = (name, more = '') => {
-      const request = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=${name} -keyout ${name}.key -out ${name}.pem ${more}`;
-      execFileSync(OPENSSL, request.trim().split(' '), { cwd: dir, stdio: 'ignore' });
+    ca = makeCertificate('ca');
+    pairs = {
+      server: makeCertificate('server', ca, 'DNS:localhost'),
+      billing: makeCertificate('billing', ca, 'URI:spiffe://shop.test/billing'),
+      search: makeCertificate('search', ca, 'DNS:search.shop.test'),
     };
-    const signed = (names) => `-CA ca.pem -CAkey ca.key -addext subjectAltName=${names}`;
-    issue('ca');
-    issue('server', signed('DNS:localhost'));
-    issue('billing', signed('URI:spiffe://shop.test/billing'));
-    issue('search', signed('DNS:search.shop.test'));
   });
-  afterAll(() => rmSync(dir, { recursive: true }));
 
   async function serveTls(options, verify = true, tools = { grpc, serve, connect }) {
-    const identity = [{ private_key: read('server.key'), cert_chain: read('server.pem') }];
-    const credentials = tools.grpc.ServerCredentials.createSsl(read('ca.pem'), identity, verify);
+    const identity = [{ private_key: Buffer.from(pairs.server.key), cert_chain: Buffer.from(pairs.server.cert) }];
+    const credentials = tools.grpc.ServerCredentials.createSsl(Buffer.from(ca.cert), identity, verify);
     const address = await tools.serve([rateLimit(options)], {}, { credentials });
     return (name) =>
       tools.connect(address, {
-        credentials: tools.grpc.credentials.createSsl(read('ca.pem'), read(`${name}.key`), read(`${name}.pem`)),
+        credentials: tools.grpc.credentials.createSsl(
+          Buffer.from(ca.cert),
+          Buffer.from(pairs[name].key),
+          Buffer.from(pairs[name].cert),
+        ),
         'grpc.ssl_target_name_override': 'localhost',
       });
   }

@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import { loadSync } from '@grpc/proto-loader';
 
 export const PROTO = fileURLToPath(new URL('echo.proto', import.meta.url));
-export const ECHO = loadSync(PROTO, { defaults: true })['test.Echo'];
+const ECHO = loadSync(PROTO, { defaults: true })['test.Echo'];
 
 export const echoing = {
   Unary: (call, done) => done(null, call.request),

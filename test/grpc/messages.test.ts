@@ -4,8 +4,10 @@ import { fileURLToPath } from 'node:url';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { limitMessages, rateLimit } from '../../src/adapters/grpc/index.js';
 import { manualClock } from '../../src/index.js';
+import { redisStore } from '../../src/stores/redis/index.js';
 import { eventually } from '../support/http.js';
 import { kill, start } from '../support/processes.js';
+import { REDIS, startRedis } from '../support/redis.js';
 import { echoing } from './echo.js';
 import { ask, begin, COPIES, codes, connect, grpc, STOCK_RETRIES, serve } from './support.js';
 
@@ -135,6 +137,41 @@ it.each([0, 1])('works in place %i beside rateLimit, which frees the slot of a s
   const client = connect(await serve(interceptors));
   expect(await codes(client, 2, 'Chat', { headers: { user: 'a' } })).toEqual([OK, RESOURCE_EXHAUSTED]);
   expect(await codes(client, 1, 'Chat', { headers: { user: 'b' } })).toEqual([OK]);
+});
+
+describe.skipIf(!REDIS).each([{}, { mode: 'lease' as const }])('on Redis, with %o', (options) => {
+  /** A client of each of two servers that share a rule. */
+  async function fleet(rule) {
+    const redis = await startRedis();
+    const stores = [0, 1].map(() => redisStore({ url: redis.url, timeout: '30s', ...options }));
+    onTestFinished(async () => {
+      await Promise.all(stores.map((store) => store.close()));
+      await redis.stop();
+    });
+    return Promise.all(
+      stores.map(async (store) => connect(await serve([limitMessages({ name: 'm', store, ...rule })]))),
+    );
+  }
+
+  it('delivers all that it holds back, in order', async () => {
+    const texts = Array.from({ length: 30 }, (_, i) => `${i}`);
+    const streams = (await fleet({ limit: 100, per: '1s', burst: 5 })).map((client) => begin(client, 'Chat'));
+    for (const { call } of streams) send(call, ...texts).end();
+    for (const { ended } of streams) expect(await ended).toMatchObject({ code: OK, texts });
+  });
+
+  it('shares one limit between servers', async () => {
+    const ends = [];
+    for (const client of await fleet({ limit: 5, per: '1d' })) {
+      const { call, ended } = begin(client, 'Chat');
+      send(call, ...'abcd').end();
+      ends.push(await ended);
+    }
+    expect(ends).toMatchObject([
+      { code: OK, texts: [...'abcd'] },
+      { code: RESOURCE_EXHAUSTED, texts: ['a'] },
+    ]);
+  });
 });
 
 it('has no gate', () => {

@@ -1,10 +1,10 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { networkInterfaces } from 'node:os';
+
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { rateLimit, rateLimitOf } from '../../src/adapters/grpc/index.js';
 import { createGate, manualClock, RejectedError } from '../../src/index.js';
 import { readRetryAdvice } from '../../src/signals/grpc-status.js';
+import { tempFolder } from '../support/command.js';
 import { eventually } from '../support/http.js';
 import { echoing } from './echo.js';
 import { ask, begin, COPIES, codes, connect, grpc, KINDS, STOCK_RETRIES, serve } from './support.js';
@@ -12,6 +12,9 @@ import { ask, begin, COPIES, codes, connect, grpc, KINDS, STOCK_RETRIES, serve }
 const { OK, RESOURCE_EXHAUSTED, UNAVAILABLE, UNAUTHENTICATED, INTERNAL } = grpc.status;
 const START = Date.UTC(2027, 0, 1);
 const ONE = { limit: 1, per: '1m' };
+const HAS_IPV6 = Object.values(networkInterfaces())
+  .flat()
+  .some(({ address }) => address === '::1');
 
 const behind = async (options, handlers = {}) =>
   connect(await serve([rateLimit({ clock: manualClock(START), ...options })], handlers));
@@ -136,14 +139,20 @@ describe('rules', () => {
     expect(keys).toEqual([expect.stringMatching(/127\.0\.0\.1$/), expect.stringMatching(/192\.0\.2\.9$/)]);
   });
 
+  it.skipIf(!HAS_IPV6)('count an IPv6 peer by its address, whatever its port', async () => {
+    const peers = [];
+    const limit = rateLimit({ ...ONE, trustedProxies: ['::1'], skip: ({ peer }) => void peers.push(peer) });
+    const address = await serve([limit], {}, { listen: '[::1]:0' });
+    const [first, second] = [0, 1].map(() => connect(address, { 'grpc.use_local_subchannel_pool': 1 }));
+    expect([...(await codes(first, 1)), ...(await codes(second, 1))]).toEqual([OK, RESOURCE_EXHAUSTED]);
+    expect(await codes(first, 1, 'Unary', { headers: { 'x-forwarded-for': '2001:db8::1' } })).toEqual([OK]);
+    expect(new Set(peers)).toEqual(new Set(['::1']));
+  });
+
   it('say what to do on a Unix socket, which has no address', async () => {
     const logged = vi.spyOn(console, 'error').mockImplementation(() => {});
-    const dir = mkdtempSync(join(tmpdir(), 'headgate-'));
-    onTestFinished(() => {
-      logged.mockRestore();
-      rmSync(dir, { recursive: true });
-    });
-    const client = connect(await serve([rateLimit(ONE)], {}, { listen: `unix:${dir}/socket` }));
+    onTestFinished(() => logged.mockRestore());
+    const client = connect(await serve([rateLimit(ONE)], {}, { listen: `unix:${tempFolder()}/socket` }));
     expect(await codes(client, 1)).toEqual([INTERNAL]);
     expect(logged.mock.calls[0][1].message).toMatch(/no client address.*set key/);
   });

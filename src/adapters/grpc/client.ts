@@ -1,6 +1,5 @@
 import type { InterceptorOptions, NextCall } from '@grpc/grpc-js';
-import { invalid } from '../../base/errors.js';
-import { checkFields } from '../../base/options.js';
+import { checkFields, readOptionalFunction } from '../../base/options.js';
 import { Dispatcher } from '../../client/dispatcher.js';
 import { readSettings } from '../../client/settings.js';
 import type { ClientInterceptor, ClientInterceptorOptions } from './api.js';
@@ -18,7 +17,7 @@ const FIELDS = ['retry', 'throttle', 'breaker', 'limiter', 'gate', 'clock', 'ran
 export function createClientInterceptor(options: ClientInterceptorOptions = {}): ClientInterceptor {
   checkFields('createClientInterceptor()', options, FIELDS);
   const { perCall, ...settings } = options;
-  if (perCall !== undefined && typeof perCall !== 'function') throw invalid('perCall', perCall, 'use a function');
+  readOptionalFunction('perCall', perCall);
   const dispatcher = new Dispatcher(readSettings(settings));
   const { on, stats } = dispatcher.runner();
   const intercept = (callOptions: InterceptorOptions, nextCall: NextCall): ClientCall =>

@@ -138,6 +138,15 @@ describe('a throttle', () => {
     },
   );
 
+  it('keeps to its share of the room, so that the batches of several producers cannot pass the high mark', async () => {
+    const { monitor } = monitorOf(() => ({ lag: 400 }));
+    await monitor.read();
+    const throttle = createThrottle({ monitor, high: 1000, producers: 4, whenFull: 'reject' });
+    await expect(throttle.wait({ cost: 151 })).rejects.toMatchObject({ reason: 'overloaded' });
+    await throttle.wait({ cost: 150 });
+    expect(throttle.stats().estimatedLag).toBe(1000);
+  });
+
   it('slows more as lag nears the high mark', async () => {
     expect(await outcomes(() => ({ lag: 5 }), {}, 4)).toEqual([0, 230, 563, 1000]);
   });

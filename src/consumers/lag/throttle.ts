@@ -174,7 +174,8 @@ export class LagThrottle implements Throttle {
       return Infinity;
     if (now < this.heldUntil) return this.heldUntil;
     if (knowledge === 'unknown' && onLagUnknown === 'allow') return now;
-    if (estimate + cost > high) return Infinity;
+    // Every other producer may be about to send as much. A send that is over its share waits for no lag at all.
+    if (estimate + Math.min(cost * this.producers, high) > high) return Infinity;
     if (estimate < this.low) return now;
     return this.sentAt + (this.monitor.intervalMs * this.producers * cost) / (high - estimate);
   }
