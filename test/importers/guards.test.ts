@@ -55,6 +55,12 @@ describe('Spring', () => {
     const { ask } = await gatewayFor('spring', { 'spring.cloud.gateway.routes': routes }, { upstream: SOMEWHERE });
     expect([await ask('/api/internal/keys'), await ask('/api/a')]).toEqual([403, '/api/a']);
   });
+
+  test.each(['requiresAuth', 'roles', 'public'])('metadata.%s on one route shows that code guards some', (name) => {
+    const route = (id, metadata) => ({ id, uri: 'http://shop', predicates: [`Path=/${id}`], metadata });
+    const { routes } = imported('spring', [route('a', { [name]: true }), route('b')]);
+    expect([routes.a.access, routes.b.access]).toEqual(['closed', 'closed']);
+  });
 });
 
 describe('AWS', () => {

@@ -20,6 +20,8 @@ const PREFIXES = [
 /** Properties by these names are the only trace that a file has of authentication in code. */
 const SECURITY =
   /^(security|jwts?|jwks?|auth(n|z|entication|orization)?|oauth2?|oidc|keycloak|okta|auth0|sa-?token)($|[-_A-Z])/;
+/** In a route's metadata, where a filter in code looks for whom to let by. */
+const ACCESS_HINT = /auth|role|scope|permi|secur|protect|public|anonymous|jwt/i;
 
 export function importSpring(source: Source, draft: Draft): void {
   const root = readTree(source);
@@ -57,7 +59,7 @@ export function importSpring(source: Source, draft: Draft): void {
       'Each route has its own buckets, as from Spring Cloud Gateway 4.2. Earlier versions shared them.',
     );
   }
-  readSecurity(root, draft);
+  readSecurity(root, gateway, draft);
   readServer(root, draft);
   source.notes.add(
     0,
@@ -71,7 +73,7 @@ function at(root: Field, path: string): Field {
   return names.reduce((field, name) => (field.isMapping ? field.get(name) : field.with(undefined)), root);
 }
 
-function readSecurity(root: Field, draft: Draft): void {
+function readSecurity(root: Field, gateway: Field, draft: Draft): void {
   const find = (field: Field, path: string, depth: number): string[] =>
     (field.isMapping && depth > 0 ? field.entries() : []).flatMap(([name, inner]) => {
       if (SECURITY.test(name) && !/service/i.test(path + name)) return [path + name];
@@ -79,7 +81,12 @@ function readSecurity(root: Field, draft: Draft): void {
         ? []
         : find(inner, `${path}${name}.`, depth - 1);
     });
-  const [trace] = find(root, '', 3);
+  const hints = gateway
+    .get('routes')
+    .list()
+    .flatMap((route) => route.get('metadata').entries())
+    .filter(([name]) => ACCESS_HINT.test(name));
+  const [trace] = [...find(root, '', 3), ...hints.map(([name]) => `metadata.${name}`)];
   if (trace === undefined) return;
   for (const route of draft.routes)
     route.close(`the file has ${trace}, and only code says which routes need a signed-in user.`);
