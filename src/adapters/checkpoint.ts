@@ -1,7 +1,7 @@
 // What every HTTP adapter does, on any runtime.
-import { invalid } from '../base/errors.js';
+
 import type { Eventually } from '../base/eventually.js';
-import { isRecord } from '../base/options.js';
+import { isRecord, readOptionalFunction } from '../base/options.js';
 import type { RateLimitOptions } from '../rules/options.js';
 import type { RequestView } from '../rules/request.js';
 import type { RuleSet } from '../rules/rule-set.js';
@@ -27,8 +27,8 @@ export class Checkpoint<Refuse> {
   constructor(options: object) {
     const { refuse, waitUntil, ...rest } = (options ?? {}) as AdapterOptions<Refuse>;
     this.rules = createRuleSet((isRecord(options) ? rest : options) as RateLimitOptions<unknown>);
-    this.refuse = readFunction('refuse', refuse);
-    this.waitUntil = readFunction('waitUntil', waitUntil);
+    this.refuse = readOptionalFunction('refuse', refuse);
+    this.waitUntil = readOptionalFunction('waitUntil', waitUntil);
   }
 
   /** Throws or rejects, with nothing charged, if a user's function does. */
@@ -72,11 +72,6 @@ export class Checkpoint<Refuse> {
     }
     return { ...verdict, finish: (status) => finished(finish(status)) };
   }
-}
-
-function readFunction<Value>(field: string, value: Value): Value {
-  if (value === undefined || typeof value === 'function') return value;
-  throw invalid(field, value, 'use a function');
 }
 
 function recover(error: unknown, request: Arrival): Verdict {

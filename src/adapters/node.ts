@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { invalid, RejectedError } from '../base/errors.js';
+import { RejectedError } from '../base/errors.js';
 import type { Listenable } from '../base/events.js';
+import { readOptionalFunction } from '../base/options.js';
 import type { RateLimitOptions } from '../rules/options.js';
 import type { RuleEvents } from '../rules/rule-set.js';
 import { errorResponse } from '../signals/refusal.js';
@@ -44,7 +45,7 @@ export function rateLimit(options: Options): NodeRateLimit;
  */
 export function rateLimit(options: Options, handler: Handler<unknown>): Handler<Promise<void>> & Listenable<RuleEvents>;
 export function rateLimit(options: Options, handler?: Handler<unknown>): object {
-  if (handler !== undefined && typeof handler !== 'function') throw invalid('handler', handler, 'use a function');
+  readOptionalFunction('handler', handler);
   const checkpoint = new Checkpoint<Refuse>(options);
   const middleware = connectMiddleware(checkpoint);
   const check = async (request: IncomingMessage, response: ServerResponse): Promise<boolean> =>

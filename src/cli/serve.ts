@@ -24,6 +24,8 @@ interface ServeOptions {
 
 export async function serveCommand(file: string | undefined, options: ServeOptions): Promise<void> {
   keepTicksQuick();
+  // While the policy is first read, SIGHUP would end the process. A change meanwhile is seen by the watch.
+  process.on('SIGHUP', () => {});
   const { upstream, limit, listen, state } = options;
   const workers = readWorkers(options.workers);
   if (listen !== undefined) readListen('--listen', listen);

@@ -12,11 +12,12 @@ const QUIET_MS = 10_000;
 
 /** JSON lines on standard output, each with the fields of `base`. */
 export function createLog(base: object | null = null): Log {
-  const logger = pino({
-    base,
-    formatters: { level: (level) => ({ level }) },
-    timestamp: pino.stdTimeFunctions.isoTime,
-  });
+  // A line that cannot be written is dropped. On a full disk pino's own stream would throw, and then spin at exit.
+  const output = process.stdout.on('error', () => {});
+  const logger = pino(
+    { base, formatters: { level: (level) => ({ level }) }, timestamp: pino.stdTimeFunctions.isoTime },
+    output,
+  );
   const topics = new Map<string, { until: number; suppressed: number }>();
   return {
     info: (message, fields = {}) => logger.info(fields, message),

@@ -74,6 +74,8 @@ export interface Store {
   run(operation: Operation, clock?: Clock): Eventually<StoreAnswer[]>;
   /** Tells it of a limit before the first call. Throws an `OptionError` if it cannot honour that limit. */
   adopt?(limit: Limit, clock?: Clock): void;
+  /** This process takes no traffic, so it is not among the instances that share a limit in an outage. */
+  standAside?(): void;
   /** A short cut to a `charge` of this one limit that may ban. */
   bind?(limit: Limit, clock?: Clock): BoundLimit;
   close(): Promise<void>;

@@ -141,6 +141,14 @@ test('a link is followed, also to a file that is yet to be made', async () => {
   }
 });
 
+test('the rows are in their tables before the first request', async () => {
+  const path = newPath();
+  const { limiter, close } = await open(path);
+  await limiter.take('a');
+  await close();
+  expect((await open(path)).store.size).toBe(2);
+});
+
 test('a reset makes no file, but lifts a ban that is in one', async () => {
   const [path, limits] = [newPath(), { rate: { limit: 1, per: '1m' } }];
   const first = await open(path, { limits });

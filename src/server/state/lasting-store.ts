@@ -50,7 +50,10 @@ export class LastingStore implements InProcessStore, Ledger {
   }
 
   adopt(limit: Limit): void {
-    this.needsFile ||= lasts(limit) || limit.ban > 0;
+    if (!lasts(limit) && limit.ban === 0) return;
+    this.needsFile = true;
+    // It makes the limit's tables. Otherwise the file's rows would go into them during the first request.
+    this.memory.bind(limit, this.clock);
   }
 
   run(operation: Operation, clock?: Clock): StoreAnswer[] {

@@ -56,6 +56,10 @@ export class LeaseStore implements SharedStore {
     checkFitness('lease', limit);
   }
 
+  standAside(): void {
+    this.inner.standAside?.();
+  }
+
   run(asked: Operation, clock?: Clock): Eventually<StoreAnswer[]> {
     for (const { limit } of asked.items) this.adopt(limit);
     if (asked.kind === 'charge') return this.charge(asked, clock, 0, Infinity);

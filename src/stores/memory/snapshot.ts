@@ -49,7 +49,11 @@ export function shifted([key, time, used, extra, expiresAt, entries]: Row, shift
 export function importRow(table: KeyTable, [key, time, used, extra, expiresAt, entries]: Row): void {
   table.seek(key);
   table.save(key, { time, used, extra, expiresAt });
-  if (entries === undefined) return;
+  if (entries === undefined) {
+    // A row that forgets its key must take the key's log with it.
+    if (table.shard.rings !== undefined) table.shard.setRing(table.row, undefined);
+    return;
+  }
   const ring = new Ring();
   ring.total = entries[0] as number;
   for (let at = 1; at < entries.length; at += 2) ring.push(entries[at] as number, entries[at + 1] as number);

@@ -30,6 +30,7 @@ export class ExactStore implements SharedStore, Fleet {
   private readonly first: Partition;
   private readonly away = new Set<Partition>();
   private seenAlive = 1;
+  private isCounted = true;
   private readonly pulse: NodeJS.Timeout;
   private closing: Promise<void> | undefined = undefined;
 
@@ -62,6 +63,10 @@ export class ExactStore implements SharedStore, Fleet {
     }
     const shared = asked.items.filter(({ degraded }) => !degraded);
     return shared.length === 0 ? [] : this.route(operation('adjust', shared), clock);
+  }
+
+  standAside(): void {
+    this.isCounted = false;
   }
 
   close(): Promise<void> {
@@ -98,7 +103,8 @@ export class ExactStore implements SharedStore, Fleet {
   }
 
   private async beat(): Promise<void> {
-    if (!this.first.isDown) this.seenAlive = (await this.first.heartbeat(this.aliveMs)) ?? this.seenAlive;
+    if (this.first.isDown) return;
+    this.seenAlive = (await this.first.heartbeat(this.isCounted ? this.aliveMs : 0)) ?? this.seenAlive;
   }
 
   private async shutDown(): Promise<void> {
