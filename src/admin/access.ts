@@ -1,7 +1,7 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import type { Eventually } from '../base/eventually.js';
-import { isLoopback } from '../policy/admin-schema.js';
+import { isLoopback } from '../policy/listen-schema.js';
 import { sha256 } from '../rules/digest.js';
 import { errorResponse, type HttpRefusal } from '../signals/refusal.js';
 

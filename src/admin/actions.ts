@@ -2,10 +2,10 @@ import { readDuration } from '../base/duration.js';
 import { invalid, OptionError } from '../base/errors.js';
 import { checkFields, isRecord } from '../base/options.js';
 import { suggest } from '../base/suggest.js';
+import { MAX_KEY_LENGTH } from '../limiter/limit-set.js';
 import type { Action, CallerView } from './api.js';
 import type { Account, Finding, Ledger } from './subject.js';
 
-const MAX_KEY_LENGTH = 4096;
 const BODY_FIX = 'send one such as {"rule":"api","key":"203.0.113.7"}, in UTF-8';
 
 /** Does it, and tells how the caller then stands. No error repeats the key, which may be a credential. */

@@ -6,6 +6,7 @@ import { errorResponse } from '../signals/refusal.js';
 import { type Access, crossOriginRefusal } from './access.js';
 import { act } from './actions.js';
 import { ACTIONS, type Action, type CallerView, type PolicyView, RANGES } from './api.js';
+import { parseJson, readBody, saysJson } from './json-body.js';
 import type { Monitor } from './monitor.js';
 import { overviewOf } from './overview.js';
 import { loadPage } from './page.js';
@@ -96,9 +97,8 @@ export class Handler {
   }
 
   private async perform(action: Action, request: IncomingMessage, { subject }: Monitor): Promise<Reply> {
-    // No form can send this type, and no script of another origin without asking first.
-    if (!/^application\/json\s*(;|$)/i.test(request.headers['content-type'] ?? '')) return NOT_JSON;
-    const view = await act(action, await readBody(request), subject.ledgers());
+    if (!saysJson(request)) return NOT_JSON;
+    const view = await act(action, await readJson(request), subject.ledgers());
     if (action !== 'inspect') this.settings.onChange(action, view);
     return json(view);
   }
@@ -130,23 +130,11 @@ function policyOf({ subject }: Monitor): PolicyView {
   return { text: subject.describe(), loadedAt: subject.loadedAt, reloadError: subject.reloadError ?? null };
 }
 
-/** `undefined` if it is not JSON, since the parser's own error would quote the body. */
-async function readBody(request: IncomingMessage & { body?: unknown }): Promise<unknown> {
+/** `undefined` if it is not JSON, or was cut short. */
+async function readJson(request: IncomingMessage & { body?: unknown }): Promise<unknown> {
   // An app's body parser has been here first.
   if (request.readableEnded) return request.body;
-  const chunks: Buffer[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of request.iterator({ destroyOnReturn: false })) {
-      size += chunk.length;
-      if (size > MAX_BODY_BYTES) break;
-      chunks.push(chunk);
-    }
-    if (size <= MAX_BODY_BYTES)
-      return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)));
-  } catch {
-    return undefined;
-  }
-  request.resume();
-  throw new OptionError(`the body is larger than ${MAX_BODY_BYTES / 1024} KiB`);
+  const bytes = await readBody(request, MAX_BODY_BYTES).catch(() => Buffer.alloc(0));
+  if (bytes === undefined) throw new OptionError(`the body is larger than ${MAX_BODY_BYTES / 1024} KiB`);
+  return parseJson(bytes);
 }

@@ -4,7 +4,7 @@ import { invalid, OptionError } from '../base/errors.js';
 import type { Eventually } from '../base/eventually.js';
 import { checkFields } from '../base/options.js';
 import { SOURCE_FIELDS, type Sources } from '../metrics/sources.js';
-import { readToken } from '../policy/admin-schema.js';
+import { readToken } from '../policy/listen-schema.js';
 import { type Access, byFunction, byToken } from './access.js';
 import { App } from './app.js';
 import { Handler } from './handler.js';

@@ -3,7 +3,7 @@ import { request } from 'undici';
 import type { Action, CallerView, Counter } from '../admin/api.js';
 import { notesOn, usageOf } from '../admin/words.js';
 import { OptionError } from '../base/errors.js';
-import { readToken } from '../policy/admin-schema.js';
+import { readToken } from '../policy/listen-schema.js';
 import { printable, printableJson } from '../report/printable.js';
 import { textTable } from '../report/table.js';
 

@@ -1,4 +1,41 @@
+import type { z } from 'zod';
+import { OptionError } from '../base/errors.js';
 import { readListen } from '../base/listen.js';
-import { readBy, text } from '../rules/schema/fields.js';
+import { parseAddress, rangeTest } from '../rules/address.js';
+import { crossChecked, discreetFix, mapping, readBy, secret, text } from '../rules/schema/fields.js';
+
+const TOKEN_FIX = 'use 16 or more ASCII characters with no spaces, as from openssl rand -hex 24';
 
 export const listenAddress = readBy(text, readListen).meta({ type: ['string', 'integer'], description: 'HOST:PORT.' });
+
+/** Whether only this machine can be meant. Any name but `localhost` might lead elsewhere. */
+export function isLoopback(host: string): boolean {
+  const address = parseAddress(host, 128);
+  return address === undefined ? host.toLowerCase() === 'localhost' : rangeTest(['loopback'])(address);
+}
+
+/** Its error does not repeat the token. */
+export function readToken(field: string, token: unknown): string {
+  if (typeof token === 'string' && /^[!-~]{16,}$/.test(token)) return token;
+  throw new OptionError(`${field} will not do: ${TOKEN_FIX}`);
+}
+
+/** A listener that needs a token unless it is on loopback. */
+export function guardedListener(defaultAddress: string): z.ZodType<{ listen: string; token?: string | undefined }> {
+  return crossChecked(
+    mapping(
+      {
+        listen: listenAddress.default(defaultAddress),
+        token: readBy(secret, readToken)
+          .optional()
+          .describe('What requests must send as Authorization: Bearer. Required off loopback.'),
+      },
+      discreetFix,
+    ),
+    ({ listen, token }, complain) => {
+      const address = listenAddress.safeParse(listen).data;
+      if (token !== undefined || address === undefined || isLoopback(readListen('', address).host)) return;
+      complain(['token'], new OptionError(` is missing, and ${address} is open to other machines: ${TOKEN_FIX}`));
+    },
+  );
+}

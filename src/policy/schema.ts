@@ -2,12 +2,12 @@ import type { z } from 'zod';
 import { invalid } from '../base/errors.js';
 import { crossChecked, discreetFix, mapping, text } from '../rules/schema/fields.js';
 import { checkPolicy, policyFields } from '../rules/schema/policy.js';
-import { admin } from './admin-schema.js';
 import { checkLimitsFit } from './approximation.js';
 import { readDomains } from './envoy/read.js';
 import { type EnvoyConfig, envoy } from './envoy/section.js';
 import { checkGateway, gateway } from './gateway-schema.js';
 import { readGatewayFiles } from './gateway-tls.js';
+import { guardedListener } from './listen-schema.js';
 import type { NamedFiles } from './named-files.js';
 import { api, checkForwardAuth, forwardAuth } from './services-schema.js';
 import { readStoreFiles, store } from './store-schema.js';
@@ -23,7 +23,7 @@ export const policyFile = crossChecked(
       envoy: envoy.optional().describe("Envoy's rate limit service, from envoyproxy/ratelimit's files."),
       forwardAuth: forwardAuth.optional().describe('Decides by the rules for nginx, Traefik or Caddy.'),
       api: api.optional().describe('A JSON API that takes, reserves and settles by the rules.'),
-      admin: admin.optional().describe('Health, metrics, the admin API and the dashboard.'),
+      admin: guardedListener('127.0.0.1:9090').optional().describe('Health, metrics, the admin API and the dashboard.'),
     },
     discreetFix,
   ),

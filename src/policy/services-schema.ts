@@ -5,8 +5,7 @@ import { isRecord } from '../base/options.js';
 import { suggest } from '../base/suggest.js';
 import { type Complain, mapping, oneOrMany, type Path, text } from '../rules/schema/fields.js';
 import { limitsIn, recordsIn, textsIn } from '../rules/schema/rule.js';
-import { guardedListener } from './admin-schema.js';
-import { listenAddress } from './listen-schema.js';
+import { guardedListener, listenAddress } from './listen-schema.js';
 
 type Fields = Record<string, unknown>;
 
