@@ -9,8 +9,6 @@ export const HORIZON_MS = 1000;
 export class Forecast {
   private readonly settings: Settings<SqsMessage>;
   private readonly intake: Intake<SqsMessage>;
-  /** What the receives that are under way have asked for. */
-  private claimed = 0;
   /** The messages that the limiter could last have paid for at once. */
   private stock = Infinity;
   /** Messages received beyond its stock, which have yet to start. */
@@ -24,22 +22,13 @@ export class Forecast {
     this.intake = intake;
   }
 
-  /** How much of `room` to ask for. It stays claimed until `settle`. */
-  async claim(room: number): Promise<number> {
-    const affordable = await this.affordable();
-    const count = Math.max(0, Math.min(room, affordable - this.intake.waiting - this.claimed));
-    this.claimed += count;
-    return count;
-  }
-
-  settle(claimed: number, received: number): void {
-    this.claimed -= claimed;
+  received(count: number): void {
     // A burst says nothing of the rate. Its last message counts, or a small burst would be all that is ever asked for.
-    this.owed += Math.max(0, received - Math.max(0, this.stock - 1));
+    this.owed += Math.max(0, count - Math.max(0, this.stock - 1));
   }
 
-  /** `Infinity` if there is no limiter, or no telling without the message. */
-  private async affordable(): Promise<number> {
+  /** Those that wait included. `Infinity` if there is no limiter, or no telling without the message. */
+  async affordable(): Promise<number> {
     const { limiter, key = '', cost } = this.settings;
     if (limiter === undefined || typeof key === 'function') return Infinity;
     const each = typeof cost === 'function' ? undefined : cost;

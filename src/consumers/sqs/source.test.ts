@@ -3,7 +3,7 @@ import { createLimiter, manualClock } from '../../index.js';
 import { consume } from './index.js';
 
 /** What moto cannot do: a queue on virtual time, whose calls can be made to fail. */
-function setUp(count: number, optionsOn: (tools) => object) {
+function setUp(count: number, optionsOn: (tools) => object, latencyMs = 10) {
   const clock = manualClock();
   const sleep = (ms) => new Promise<void>((resolve) => clock.after(ms, resolve));
   const messages = Array.from({ length: count }, () => ({ visibleAt: 0, receives: 0 }));
@@ -13,7 +13,7 @@ function setUp(count: number, optionsOn: (tools) => object) {
   async function send({ input, constructor: { name } }) {
     const call = name.replace('Command', '');
     calls[call].push(input);
-    await sleep(10);
+    await sleep(latencyMs);
     if (faults[call]) return faults[call](input);
     if (call !== 'ReceiveMessage') {
       for (const entry of input.Entries) hide(entry.ReceiptHandle, entry.VisibilityTimeout ?? Infinity);
@@ -76,6 +76,18 @@ it("meets a limiter's rate, though its burst is less than a receive takes", asyn
   expect(consumer.stats().handled).toBeGreaterThan(0.98 * 2000);
 });
 
+it("meets a limiter's rate that takes several receives at once", async () => {
+  const limited = ({ clock }) => ({
+    gate: { concurrency: 200 },
+    limiter: createLimiter({ limit: 500, per: '1s', burst: 1, clock }),
+  });
+  const { consumer, pass } = setUp(3000, limited, 100);
+  await pass(2000, 2);
+  const { handled } = consumer.stats();
+  await pass(3000, 2);
+  expect(consumer.stats().handled - handled).toBeGreaterThan(0.98 * 1500);
+});
+
 it.each([
   [{ limit: 2, per: '1s' }, 120, 4],
   [{ limit: 100, per: '1m' }, 200, 4],
@@ -94,6 +106,17 @@ it.each([
   }
   expect(held).toBeLessThanOrEqual(most);
   expect(consumer.stats().handled).toBeGreaterThanOrEqual(0.98 * due);
+});
+
+it('stops by itself, and hands back what it took, when its limiter closes between receives', async () => {
+  const limiter = createLimiter({ limit: 1, per: '1h' });
+  const { consumer, messages, pass, deleted } = setUp(5, () => ({ limiter }));
+  const failed = expect(consumer.done).rejects.toThrow('limiter is closed');
+  await pass(200);
+  await limiter.close();
+  await pass(1000);
+  await failed;
+  expect([deleted(), messages.filter(({ visibleAt }) => visibleAt < 2000).length]).toEqual([1, 4]);
 });
 
 it('aborts the handler of a message that it could not keep hidden', async () => {

@@ -37,6 +37,7 @@ export class SqsSource implements Source<SqsMessage>, Groups {
   private maxReceives = 1;
   private failures = 0;
   private woken = false;
+  private polling = false;
   private cancelRest: Cancel | undefined = undefined;
   private cancelRecheck: Cancel | undefined = undefined;
   private state: 'running' | 'halted' | 'closed' = 'running';
@@ -65,7 +66,7 @@ export class SqsSource implements Source<SqsMessage>, Groups {
     // By then, all the handlers that end together have made their room.
     setImmediate(() => {
       this.woken = false;
-      this.poll();
+      void this.poll();
     });
   }
 
@@ -82,45 +83,57 @@ export class SqsSource implements Source<SqsMessage>, Groups {
     return this.leases.close();
   }
 
-  private poll(): void {
-    if (this.state !== 'running' || this.cancelRest !== undefined || this.leases.undeleted > MAX_UNDELETED) return;
-    while (this.receives.size < this.maxReceives) {
-      const count = Math.min(BATCH_SIZE, this.intake.room(this.prefetch) - this.claimed);
-      // Each call is paid for, so only the first may be for less than a batch.
-      if (count < (this.receives.size === 0 ? 1 : BATCH_SIZE)) return;
+  /** Starts receives while there is room, with one question to the limiter at a time. */
+  private async poll(): Promise<void> {
+    if (this.polling) return;
+    this.polling = true;
+    while (this.mayReceive && this.isWorthACall(this.room)) {
+      const affordable = await this.forecast.affordable();
+      if (!this.mayReceive) break;
+      const count = Math.min(this.room, affordable - this.intake.waiting - this.claimed);
+      if (!this.isWorthACall(count)) {
+        // A message's start wakes the source, but nothing tells of a limit that has refilled.
+        this.cancelRecheck?.();
+        this.cancelRecheck = this.settings.clock.after(HORIZON_MS / 2, () => this.wake());
+        break;
+      }
       this.claimed += count;
-      const receive = this.receive(count).then((asked) => {
+      const receive = this.receive(count).then(() => {
         this.claimed -= count;
         this.receives.delete(receive);
-        if (asked) this.wake();
+        this.wake();
       });
       this.receives.add(receive);
     }
+    this.polling = false;
   }
 
-  /** Says whether SQS was asked. If not, only time or a message's start can change the limiter's answer. */
-  private async receive(room: number): Promise<boolean> {
-    const count = await this.forecast.claim(room);
-    if (this.state !== 'running') return false;
-    if (count === 0) {
-      this.maxReceives = Math.max(1, this.maxReceives - 1);
-      this.cancelRecheck?.();
-      this.cancelRecheck = this.settings.clock.after(HORIZON_MS / 2, () => this.poll());
-      return false;
-    }
-    let messages: SqsMessage[] = [];
+  private get mayReceive(): boolean {
+    if (this.state !== 'running' || this.cancelRest !== undefined) return false;
+    return this.receives.size < this.maxReceives && this.leases.undeleted <= MAX_UNDELETED;
+  }
+
+  private get room(): number {
+    return Math.min(BATCH_SIZE, this.intake.room(this.prefetch) - this.claimed);
+  }
+
+  /** Each call is paid for, so only the first may be for less than a batch. */
+  private isWorthACall(count: number): boolean {
+    return count >= (this.receives.size === 0 ? 1 : BATCH_SIZE);
+  }
+
+  private async receive(count: number): Promise<void> {
     try {
-      messages = await this.queue.receive(count, this.visibilitySeconds, this.waitSeconds);
+      const messages = await this.queue.receive(count, this.visibilitySeconds, this.waitSeconds);
       this.failures = 0;
       this.maxReceives = Math.max(1, Math.min(MAX_RECEIVES, this.maxReceives + (messages.length > 0 ? 1 : -1)));
+      this.forecast.received(messages.length);
       this.accept(messages);
     } catch (error) {
       this.intake.report(error);
       this.maxReceives = 1;
       this.rest(recoveryDelay(++this.failures, this.settings.random));
     }
-    this.forecast.settle(count, messages.length);
-    return true;
   }
 
   private accept(messages: SqsMessage[]): void {
@@ -132,7 +145,7 @@ export class SqsSource implements Source<SqsMessage>, Groups {
     if (this.state !== 'running') return;
     this.cancelRest ??= this.settings.clock.after(ms, () => {
       this.cancelRest = undefined;
-      this.poll();
+      void this.poll();
     });
   }
 }
