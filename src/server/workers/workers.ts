@@ -132,6 +132,7 @@ export class Workers implements Crew {
         await this.inTurn(async () => this.stopping || this.hire());
         return;
       } catch (error) {
+        if (this.stopping) return;
         log.warn('hire', 'A new worker could not start', { error: (error as Error).message });
         await sleep(PAUSE_MS);
       }
