@@ -1,6 +1,8 @@
 // HTTP for the listeners that answer questions, where the gateway forwards requests.
+
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { sendRefusal } from '../adapters/node-http.js';
+import { parseJson, readBody } from '../admin/json-body.js';
 import { OptionError, RejectedError } from '../base/errors.js';
 import type { Eventually } from '../base/eventually.js';
 import { isRecord } from '../base/options.js';
@@ -55,13 +57,9 @@ export function expectPost({ method }: IncomingMessage): void {
 
 export async function readJson(request: IncomingMessage, maxBytes: number): Promise<Record<string, unknown>> {
   const bytes = await readBody(request, maxBytes);
-  let json: unknown;
-  try {
-    json = JSON.parse(new TextDecoder().decode(bytes));
-  } catch {
-    // The parser's message quotes the body, which may hold a credential.
-    throw new OptionError('The body is not JSON: send one JSON object, in UTF-8');
-  }
+  if (bytes === undefined) throw new CallError(413, 'body_too_large', `The body is larger than ${maxBytes} bytes.`);
+  const json = parseJson(bytes);
+  if (json === undefined) throw new OptionError('The body is not JSON: send one JSON object, in UTF-8');
   if (isRecord(json)) return json;
   throw new OptionError('The body is not an object: send one JSON object');
 }
@@ -75,21 +73,6 @@ export function sendJson(
   const body = JSON.stringify(json);
   const length = `${Buffer.byteLength(body)}`;
   response.writeHead(status, [...headers, 'Content-Type', 'application/json', 'Content-Length', length]).end(body);
-}
-
-function readBody(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
-  return new Promise((resolve, reject) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    request.on('error', reject).on('end', () => resolve(Buffer.concat(chunks)));
-    request.on('data', function collect(chunk: Buffer) {
-      size += chunk.length;
-      chunks.push(chunk);
-      if (size <= maxBytes) return;
-      request.off('data', collect);
-      reject(new CallError(413, 'body_too_large', `The body is larger than ${maxBytes} bytes.`));
-    });
-  });
 }
 
 function sendError(response: ServerResponse, error: unknown, log: Log): void {
