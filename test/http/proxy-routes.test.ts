@@ -104,6 +104,13 @@ test('a route that leads back to the gateway ends in 508', async () => {
   expect(await proxy.statuses('/')).toEqual([508]);
 });
 
+test('a transfer coding that would be lost on the way is refused', async () => {
+  const proxy = await startProxy({ upstream: await named('service') });
+  const post = (coding) => `${head('POST /', `Transfer-Encoding: ${coding}`)}1\r\na\r\n0\r\n\r\n`;
+  const client = rawClient(proxy.url, post('Chunked') + post('gzip, chunked'));
+  await eventually(() => expect(client.statuses()).toEqual([200, 501]));
+});
+
 describe('a route with no gate', () => {
   test('has 1,024 requests in flight, queues as many, and sheds the rest, with no effect on another', async () => {
     const hanging = [];

@@ -11,7 +11,16 @@ import type { Log } from '../log.js';
 import { Entrance, type Wish } from './entrance.js';
 import { Exchange } from './exchange.js';
 import { hasLooped, headersForUpstream } from './headers.js';
-import { AMBIGUOUS_PATH, INTERNAL_ERROR, LOOP, NO_ROUTE, ROUTE_CLOSED, TOO_LARGE, UNKNOWN_CALLER } from './refusals.js';
+import {
+  AMBIGUOUS_PATH,
+  INTERNAL_ERROR,
+  LOOP,
+  NO_ROUTE,
+  ROUTE_CLOSED,
+  TOO_LARGE,
+  UNKNOWN_CALLER,
+  UNKNOWN_CODING,
+} from './refusals.js';
 import { Reply } from './reply.js';
 import { type Destination, Routes } from './routes.js';
 import { Upstreams } from './upstreams.js';
@@ -102,6 +111,8 @@ function objectionTo(visit: Visit, { route, access, path }: Destination): HttpRe
   if (route === undefined) return NO_ROUTE;
   if (access === 'callers' && visit.caller === undefined) return UNKNOWN_CALLER;
   if (path === undefined) return AMBIGUOUS_PATH;
+  // The header ends at this hop, so the upstream would take the coded bytes for the body.
+  if ((visit.request.header('transfer-encoding')?.toLowerCase() ?? 'chunked') !== 'chunked') return UNKNOWN_CODING;
   return hasLooped(visit.request.header('cdn-loop')) ? LOOP : undefined;
 }
 

@@ -8,6 +8,7 @@ export const ROUTE_CLOSED = errorResponse(403, 'forbidden', 'This route is close
 export const NO_ROUTE = errorResponse(404, 'not_found', 'No route matches this request.');
 export const TOO_LARGE = errorResponse(413, 'content_too_large', 'The request body is too large.');
 export const INTERNAL_ERROR = errorResponse(500, 'internal_error', 'The gateway could not handle this request.');
+export const UNKNOWN_CODING = errorResponse(501, 'not_implemented', 'The only transfer coding here is chunked.');
 export const BAD_GATEWAY = errorResponse(502, 'bad_gateway', 'The service could not be reached.');
 export const GATEWAY_TIMEOUT = errorResponse(504, 'gateway_timeout', 'The service took too long to answer.');
 export const LOOP = errorResponse(508, 'loop_detected', 'The request keeps coming back to the gateway.');
