@@ -1,7 +1,7 @@
 // What the soak holds its subjects to. Each function yields what is wrong, in words.
 import { LIMIT, SLOTS } from './soak-policy.js';
 
-/** How much more a process may hold at the end than once it was warm. */
+/** How much more a process may hold at the end than once it was warm. Memory is in MiB. */
 export const GROWTH = { heap: 1.5, rss: 40, descriptors: 2, timers: 4 };
 
 const meets = ({ from, to }, spells) => spells.some((spell) => from <= spell.to && to >= spell.from);

@@ -20,7 +20,7 @@ export const ENVOY_FILE = {
   descriptors: [{ key: 'key', rate_limit: { ...COUNTED.log, requests_per_unit: LIMIT } }],
 };
 
-/** Each edition has other terms for `crowd`, another gate, and other timeouts for its upstream. */
+/** Each edition changes `crowd` and the route `rest`. The gate of `slow` stays, or a leaked permit would go with it. */
 export function policyOf({ store, upstream }, edition) {
   const rule = (name, limit) => ({ name, match: { path: `/${name}` }, key: 'header:x-key', ...limit });
   const listen = '127.0.0.1:0';
@@ -35,8 +35,8 @@ export function policyOf({ store, upstream }, edition) {
     gateway: {
       listen,
       routes: [
-        { name: 'slow', path: '/slow', upstream, gate: { ...GATE, queue: GATE.queue + (edition % 2) } },
-        { name: 'rest', upstream, timeouts: { response: `${60 + edition}s` } },
+        { name: 'slow', path: '/slow', upstream, gate: GATE },
+        { name: 'rest', upstream, gate: { concurrency: 1000 + edition }, timeouts: { response: `${60 + edition}s` } },
       ],
     },
     envoy: { listen, httpListen: listen, config: 'envoy.yaml' },

@@ -2,6 +2,7 @@
 import { createHook } from 'node:async_hooks';
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { getHeapCodeStatistics } from 'node:v8';
 import { isMainThread } from 'node:worker_threads';
 
 if (isMainThread) {
@@ -17,8 +18,10 @@ if (isMainThread) {
     for (let pass = 0; pass < 2; pass++) await new Promise(setImmediate).then(() => globalThis.gc());
     const { heapUsed, external, rss } = process.memoryUsage();
     const { user, system } = process.cpuUsage();
+    // At this pace V8 goes on compiling for all of the ten minutes, which is no leak.
+    const { code_and_metadata_size: code, bytecode_and_metadata_size: bytecode } = getHeapCodeStatistics();
     const census = {
-      heap: (heapUsed + external) / 2 ** 20,
+      heap: (heapUsed + external - code - bytecode) / 2 ** 20,
       rss: rss / 2 ** 20,
       descriptors: readdirSync('/dev/fd').length,
       timers: timers.size,
