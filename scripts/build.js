@@ -1,8 +1,10 @@
 // Builds dist/: the Redis script, the dashboard, the JavaScript with its types, and the policy's JSON Schema.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, writeFileSync } from 'node:fs';
+import { chmodSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
+// Or modules that have been renamed would stay, and be packed.
+rmSync('dist', { recursive: true, force: true });
 await import('./build-lua.js');
 await import('./build-dashboard.js');
 
