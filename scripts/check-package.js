@@ -74,9 +74,22 @@ try {
   const tarball = join(folder, readdirSync(folder)[0]);
   execFileSync('npx', ['publint', '--strict', tarball], { stdio: 'inherit' });
   // `require` of an ES module works from Node 20.19, which this tool's model of Node predates.
-  execFileSync('npx', ['attw', tarball, '--ignore-rules', 'cjs-resolves-to-esm', '--format', 'ascii'], {
-    stdio: 'inherit',
-  });
+  execFileSync(
+    'npx',
+    [
+      'attw',
+      tarball,
+      '--exclude-entrypoints',
+      'policy.schema.json',
+      '--ignore-rules',
+      'cjs-resolves-to-esm',
+      '--format',
+      'ascii',
+    ],
+    {
+      stdio: 'inherit',
+    },
+  );
 
   for (const [name, source] of Object.entries({ pack: tarball, git: `git+${pathToFileURL('.')}` })) {
     const project = join(folder, name);
