@@ -1,3 +1,4 @@
+import { detached } from '../base/memo.js';
 import { sha256 } from './digest.js';
 import { clearKey } from './keys.js';
 import type { RequestView } from './request.js';
@@ -27,9 +28,10 @@ export class Callers {
         limits,
         anchor,
       } = callers[name] as CallerSettings;
-      const caller = { name, key: clearKey('caller', name), tier, priority, limits, anchor };
+      // Copies lie together in memory. Among 100,000 callers, each part that lay apart would be a cache miss.
+      const caller = { name: detached(name), key: clearKey('caller', name), tier, priority, limits, anchor };
       this.byName.set(name, caller);
-      for (const key of apiKeys) this.byKey.set(key, caller);
+      for (const key of apiKeys) this.byKey.set(detached(key), caller);
       for (const hash of apiKeyHashes) this.byKeyHash.set(hash, caller);
       for (const holder of certificates) this.byCertificate.set(holder, caller);
     }

@@ -6,6 +6,7 @@ import { systemClock } from '../../base/clock.js';
 import { readListen } from '../../base/listen.js';
 import type { Fleet } from '../fleet.js';
 import type { Edition, Front, Surroundings } from '../front.js';
+import { ChoosyRequest } from '../gateway/websocket.js';
 import { Listener } from '../listener.js';
 import { Served } from './served.js';
 
@@ -26,7 +27,8 @@ export function openAdmin(first: Edition, { log, clock = systemClock }: Surround
     onError: (error) => log.warn('admin', 'An admin request failed', { err: error }),
   });
   const listener = new Listener(
-    createServer((request, response) => {
+    // A second class of request would slow Node's own code for the gateway too.
+    createServer({ IncomingMessage: ChoosyRequest }, (request, response) => {
       // Whoever can connect may ask these: they tell nothing of callers, and probes have no token.
       const path = request.url?.split('?', 1)[0];
       if (path === '/healthz') response.end('ok\n');
