@@ -24,6 +24,7 @@ export const PROGRAMS = {
   moto_server: { conda: 'moto', suites: 'SQS' },
   prometheus: { conda: 'prometheus', suites: 'the alert rules and Grafana queries' },
   chromium: { apt: 'chromium', suites: 'the dashboard' },
+  ps: { apt: 'procps', suites: 'worker processes' },
   wrk: { apt: 'wrk' },
   h2load: { apt: 'nghttp2-client' },
 };
