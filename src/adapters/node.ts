@@ -4,7 +4,7 @@ import type { Listenable } from '../base/events.js';
 import { readOptionalFunction } from '../base/options.js';
 import type { RateLimitOptions } from '../rules/options.js';
 import type { RuleEvents } from '../rules/rule-set.js';
-import { errorResponse } from '../signals/refusal.js';
+import { INTERNAL_ERROR } from '../signals/refusal.js';
 import { Checkpoint } from './checkpoint.js';
 import { answerRejections, connectMiddleware, guard, type Refuse } from './connect.js';
 import { sendRefusal } from './node-http.js';
@@ -13,8 +13,6 @@ import { withEvents } from './setup.js';
 
 export { answerRejections, clientAddress } from './connect.js';
 export * from './shared-exports.js';
-
-const INTERNAL_ERROR = errorResponse(500, 'internal_error', 'The request could not be handled.');
 
 type Options = RateLimitOptions<IncomingMessage> & AdapterOptions<Refuse>;
 type Handler<Result> = (request: IncomingMessage, response: ServerResponse) => Result;

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { OptionError, RejectedError } from '../base/errors.js';
 import { readChoice } from '../base/options.js';
 import { CONTENT_TYPE, exposition } from '../metrics/prometheus.js';
-import { errorResponse } from '../signals/refusal.js';
+import { errorResponse, INTERNAL_ERROR } from '../signals/refusal.js';
 import { type Access, crossOriginRefusal } from './access.js';
 import { act } from './actions.js';
 import { ACTIONS, type Action, type CallerView, type PolicyView, RANGES } from './api.js';
@@ -26,7 +26,6 @@ const STORE_AWAY = errorResponse(
   'store_unavailable',
   'The shared store is away, so this has not reached every instance. Do it again when the store is back.',
 );
-const INTERNAL_ERROR = errorResponse(500, 'internal_error', 'The request could not be handled.');
 
 interface Reply {
   readonly status: number;

@@ -2,7 +2,7 @@ import { invalid } from '../base/errors.js';
 
 export type Period = 'day' | 'week' | 'month' | 'year';
 
-const DAY_MS = 86_400_000;
+export const DAY_MS = 86_400_000;
 
 /** Mean lengths, for ordering limits and for headers. */
 export const PERIOD_MS: Readonly<Record<Period, number>> = {

@@ -4,8 +4,6 @@ import { readTextFile } from './text-file.js';
 
 /** The files that a policy names, by paths from its own folder. */
 export class NamedFiles {
-  /** Each one that was asked for, whether or not it could be read. A change in any calls for a reload. */
-  readonly paths = new Set<string>();
   private readonly folder: string;
 
   constructor(policyFile: string) {
@@ -14,9 +12,7 @@ export class NamedFiles {
 
   /** The whole path of a file or folder that the policy depends on. */
   locate(path: string): string {
-    const whole = resolve(this.folder, path);
-    this.paths.add(whole);
-    return whole;
+    return resolve(this.folder, path);
   }
 
   /** Rejects with a `PolicyError`. */

@@ -19,8 +19,6 @@ export interface Directory {
   readonly routes: MatchIndex<{ readonly name: string; readonly matcher: Matcher }>;
 }
 
-export type { Place };
-
 const NO_RULES: readonly Rule[] = [];
 
 /** A request, with the facts about it that rules ask for, each worked out once and only if asked. */

@@ -6,7 +6,7 @@ import { parseJson, readBody } from '../admin/json-body.js';
 import { OptionError, RejectedError } from '../base/errors.js';
 import type { Eventually } from '../base/eventually.js';
 import { isRecord } from '../base/options.js';
-import { refusalFor } from '../signals/refusal.js';
+import { INTERNAL_ERROR, refusalFor } from '../signals/refusal.js';
 import { Listener } from './listener.js';
 import type { Log } from './log.js';
 
@@ -84,6 +84,6 @@ function sendError(response: ServerResponse, error: unknown, log: Log): void {
     sendRefusal(response, refusalFor(error.reason, error.retryAfterMs), Object.entries(error.headers).flat());
   } else {
     log.warn('internal', 'A request failed', { err: error });
-    sendJson(response, 500, { error: 'internal_error', message: 'The request could not be handled.' });
+    sendJson(response, INTERNAL_ERROR.status, { error: INTERNAL_ERROR.error, message: INTERNAL_ERROR.message });
   }
 }

@@ -30,6 +30,8 @@ const WORDINGS: Readonly<Record<RejectionReason, Wording>> = {
   closed: OVERLOADED,
 };
 
+export const INTERNAL_ERROR = errorResponse(500, 'internal_error', 'The request could not be handled.');
+
 /** What to tell a client whose request was shed, here or further down a call chain. */
 export function overloadResponse(retryAfterMs: number): { refusal: HttpRefusal; headers: string[] } {
   // Never "retry now".

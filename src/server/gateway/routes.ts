@@ -3,8 +3,9 @@ import { DEFAULT_GATE, type RouteSettings, routeSettings } from '../../policy/ga
 import { type Access, RouteAccess } from '../../policy/route-access.js';
 import type { Gatekeeper } from '../../rules/gatekeeper.js';
 import { splitTarget } from '../../rules/path.js';
+import type { Place } from '../../rules/place.js';
 import type { RuleSet } from '../../rules/rule-set.js';
-import type { Place, Visit } from '../../rules/visit.js';
+import type { Visit } from '../../rules/visit.js';
 import type { Edition } from '../front.js';
 import type { Log } from '../log.js';
 import { Balancer } from './balancer.js';

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { BANNED } from '../../algorithms/meter.js';
 import { type Clock, systemClock } from '../../base/clock.js';
 import { oneAtATime } from '../../base/one-at-a-time.js';
+import { DAY_MS } from '../../limiter/calendar.js';
 import type { MemoryStore } from '../../stores/memory/memory-store.js';
 import type { Snapshot } from '../../stores/memory/snapshot.js';
 import { banTableOf } from '../../stores/memory/tables.js';
@@ -15,8 +16,6 @@ import {
 } from '../../stores/store.js';
 import type { Log } from '../log.js';
 import { type Ledger, SAVE_MS, StateFile } from './state-file.js';
-
-const DAY_MS = 86_400_000;
 
 /** The embedded store, with its quotas and bans kept in a file. There is no file until there is something to keep. */
 export class LastingStore implements InProcessStore, Ledger {
