@@ -31,9 +31,9 @@ test.each(blocks('json'))('the JSON at $file:$line parses', ({ code }) => {
 const outputIn = (page) => blocks('text').find(({ file }) => file === page).code;
 
 test('check describes a rule as shown', async () => {
-  const { code } = blocks('yaml').find(({ file }) => file === 'docs/policy.md');
+  const { code } = blocks('yaml').find(({ file }) => file === 'docs/reference/policy.md');
   const { stdout } = await run(['check', writePolicy(code)], variablesOf(code));
-  expect(stdout).toContain(outputIn('docs/command.md'));
+  expect(stdout).toContain(outputIn('docs/reference/command.md'));
 });
 
 test("the README's policy lets only its caller through", async () => {
@@ -49,6 +49,6 @@ test("the README's policy lets only its caller through", async () => {
 test('mistakes are reported as shown', () => {
   const mistaken = EXAMPLE.replace('tier: pro', 'tier: por').replace('burst', 'brust');
   expect(() => parsePolicy(mistaken, 'headgate.yaml', variablesOf(mistaken))).toThrow(
-    outputIn('docs/policy.md').trim(),
+    outputIn('docs/reference/policy.md').trim(),
   );
 });

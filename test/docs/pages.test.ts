@@ -25,7 +25,9 @@ test('the README links to every page, or for a page in a folder, the page of tha
   const [readme, ...others] = pages;
   const isLinked = ({ file }) => {
     const parent = pages.find((page) => page.file === `${dirname(file)}.md`);
-    return parent ? parent.text.includes(`](${relative('docs', file)})`) : readme.text.includes(`](${file})`);
+    return parent
+      ? parent.text.includes(`](${relative(dirname(parent.file), file)})`)
+      : readme.text.includes(`](${file})`);
   };
   expect(others.filter((page) => !isLinked(page)).map(({ file }) => file)).toEqual([]);
 });
@@ -60,8 +62,8 @@ test('every example that a command names exists', () => {
 });
 
 test('the proxies are shown with the configurations that the tests run', () => {
-  const { text } = pages.find(({ file }) => file === 'docs/forward-auth.md');
-  const linked = [...text.matchAll(/\]\(\.\.\/examples\/forward-auth\/([^)]+)\)/g)].map(([, name]) => name);
+  const { text } = pages.find(({ file }) => file === 'docs/reference/forward-auth.md');
+  const linked = [...text.matchAll(/\]\(\.\.\/\.\.\/examples\/forward-auth\/([^)]+)\)/g)].map(([, name]) => name);
   expect(new Set(linked)).toEqual(new Set(Object.values(PROXIES).map(({ example }) => example)));
 });
 

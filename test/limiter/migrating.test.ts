@@ -1,4 +1,4 @@
-// What docs/migrating.md says of Resilience4j: 100 a second, with a timeout of 500 ms, around a function.
+// What docs/guides/migrating.md says of Resilience4j: 100 a second, with a timeout of 500 ms, around a function.
 import { expect, test } from 'vitest';
 import { createLimiter, manualClock, RejectedError } from '../../src/index.js';
 

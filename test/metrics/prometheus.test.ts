@@ -180,7 +180,7 @@ test.skipIf(!PROMETHEUS || !MOTO)(
 );
 
 test('the manual names every metric and every alert', () => {
-  const manual = readFileSync('docs/metrics.md', 'utf8');
+  const manual = readFileSync('docs/reference/metrics.md', 'utf8');
   const names = DEFINITIONS.map((definition) => prometheusName(...definition).replace('headgate_', ''));
   expect([...names, ...alerts.map(({ alert }) => alert)].filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
 });

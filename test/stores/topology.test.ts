@@ -88,8 +88,10 @@ describe.skipIf(!REDIS)('on Cluster', () => {
 });
 
 describe.skipIf(!REDIS)('access', () => {
-  // The line that docs/stores.md gives.
-  const ACL = readFileSync(new URL('../../docs/stores.md', import.meta.url), 'utf8').match(/^ACL SETUSER (.*)$/m)[1];
+  // The line that docs/reference/stores.md gives.
+  const ACL = readFileSync(new URL('../../docs/reference/stores.md', import.meta.url), 'utf8').match(
+    /^ACL SETUSER (.*)$/m,
+  )[1];
 
   it('needs only the documented ACL, and tells of a wrong password without showing it', async () => {
     const { admin, port } = forThisTest(await startRedis());
