@@ -30,12 +30,29 @@ const builtinsByImport = {
       : null,
 };
 
-/** Only the JSON Schema, which has been written by now, reads what `describe` and `meta` add to a schema. */
-const withoutDescriptions = {
-  name: 'without-descriptions',
-  transform: (code, id) =>
-    /rules.schema/.test(id) ? code.replace(/\s*\.(?:describe\((['"]).*?\1\)|meta\(\{[^()]*\}\))/g, '') : null,
+/** Only the JSON Schema, which has been written by now, reads what describes a schema, so the bundles leave that out. */
+const withoutJsonSchema = {
+  name: 'without-json-schema',
+  transform(code, id) {
+    if (!/rules.schema/.test(id)) return null;
+    const file = ts.createSourceFile(id, code, ts.ScriptTarget.Latest);
+    return ts.createPrinter().printFile(ts.transform(file, [dropDescriptions]).transformed[0]);
+  },
 };
+
+/** Drops each call of `describe` or `meta`, and the JSON Schema that is the last argument of `ofType` or `Schema`. */
+function dropDescriptions(context) {
+  const visit = (original) => {
+    const node = ts.visitEachChild(original, visit, context);
+    if (!ts.isCallOrNewExpression(node)) return node;
+    const { expression: callee, arguments: given } = node;
+    if (['describe', 'meta'].includes(callee.name?.text)) return callee.expression;
+    if (callee.text === 'ofType') return ts.factory.createCallExpression(callee, undefined, given.slice(0, 2));
+    if (callee.text === 'Schema') return ts.factory.createNewExpression(callee, undefined, given.slice(0, 1));
+    return node;
+  };
+  return visit;
+}
 
 /**
  * Names the module for a file after the principal entries that import it. Left alone, the bundler makes a module for
@@ -95,7 +112,7 @@ const { output: modules } = await build({
   input: Object.fromEntries([...inPlace, ...threadEntries()].map(([to, from]) => [nameOf(to), from])),
   platform: 'node',
   external: isExternal,
-  plugins: [builtinsByImport, withoutDescriptions],
+  plugins: [builtinsByImport, withoutJsonSchema],
   preserveEntrySignatures: 'allow-extension',
   write: false,
   output: {

@@ -7,8 +7,8 @@ const LIBRARY = /src\/(?:adapters|algorithms|backpressure|base|limiter|rules|sig
 /** Users never hold an instance of a class in these files, other than by an interface. */
 const INTERNAL =
   /src\/(?:rules\/(?!rule-set|rule\.)|backpressure\/gate\/|limiter\/(?:waiting\/|quotas\/|charge|engine)|stores\/memory\/(?!\w+-store)|base\/(?!errors))/;
-/** The language calls these by name. */
-const BUILT_IN = ['then', 'next', 'return', 'toString', 'toJSON', 'valueOf'];
+/** The language calls these by name, but for `meta`, by which the bundler finds what to leave out. */
+const KEPT = ['then', 'next', 'return', 'toString', 'toJSON', 'valueOf', 'meta'];
 
 const FIRST = '$_ABCDEFGHIJKLMNOPQRSTUVWXYZ';
 const SECOND = `${FIRST}abcdefghijklmnopqrstuvwxyz0123456789`;
@@ -22,7 +22,7 @@ const isInternal = (member) => ts.isClassLike(member.parent) && isIn(INTERNAL, m
  * code may reach a member of such a name without naming its class.
  */
 function sharedNames(program) {
-  const names = new Set(BUILT_IN);
+  const names = new Set(KEPT);
   const visit = (node) => {
     if (ts.isStringLiteralLike(node)) names.add(node.text);
     else if (ts.isClassElement(node) && ts.isClassLike(node.parent)) {

@@ -5,7 +5,16 @@ import { invalid, OptionError, show } from '../../base/errors.js';
 import { isRecord } from '../../base/options.js';
 import { suggest } from '../../base/suggest.js';
 import type { Path } from './problems.js';
-import { anything, type Infer, type Message, ofType, preprocess, readMember, Schema } from './schema.js';
+import {
+  anything,
+  type Infer,
+  type JsonSchema,
+  type Message,
+  ofType,
+  preprocess,
+  readMember,
+  Schema,
+} from './schema.js';
 
 /** Reports an error, whose field is '', at `path` below the value that is being checked. */
 export type Complain = (path: Path, error: OptionError) => void;
@@ -70,13 +79,12 @@ export type Mapping<Of> = { [Field in Exclude<keyof Of, OptionalFields<Of>>]: In
 export function mapping<Of extends Shape>(shape: Of, format: MessageFormat = fix): Schema<Mapping<Of>> {
   const entries = Object.entries(shape);
   const fields = Object.keys(shape);
-  const required = entries.flatMap(([field, { json }]) => ('default' in json ? [] : [field]));
-  return ofType<Record<string, unknown>>(isRecord, format(`use a mapping with any of ${fields.join(', ')}`), {
-    type: 'object',
-    properties: Object.fromEntries(entries.map(([field, { json }]) => [field, json])),
-    required: required.length > 0 ? required : undefined,
-    additionalProperties: false,
-  }).transform((input, issues) => {
+  const anyMapping = ofType<Record<string, unknown>>(
+    isRecord,
+    format(`use a mapping with any of ${fields.join(', ')}`),
+    jsonOfMapping(shape),
+  );
+  return anyMapping.transform((input, issues) => {
     const output: Record<string, unknown> = {};
     for (const [field, schema] of entries) {
       const value = readMember(field, schema, input[field], issues);
@@ -90,6 +98,17 @@ export function mapping<Of extends Shape>(shape: Of, format: MessageFormat = fix
   });
 }
 
+function jsonOfMapping(shape: Shape): JsonSchema {
+  const entries = Object.entries(shape);
+  const required = entries.flatMap(([field, { json }]) => ('default' in json ? [] : [field]));
+  return {
+    type: 'object',
+    properties: Object.fromEntries(entries.map(([field, { json }]) => [field, json])),
+    required: required.length > 0 ? required : undefined,
+    additionalProperties: false,
+  };
+}
+
 /** A `Map` or a promise has no fields of its own, and would pass for an empty mapping. */
 function isPlainObject(value: unknown): boolean {
   return isRecord(value) && Object.getPrototypeOf(Object.getPrototypeOf(value) ?? value) === null;
@@ -101,8 +120,11 @@ export function record<Value>(
   value: Schema<Value>,
   message: Message,
 ): Schema<Record<string, Value>> {
-  const json = { type: 'object', propertyNames: key.json, additionalProperties: value.json };
-  const anyRecord = ofType<Record<string, unknown>>(isPlainObject, message, json);
+  const anyRecord = ofType<Record<string, unknown>>(isPlainObject, message, {
+    type: 'object',
+    propertyNames: key.json,
+    additionalProperties: value.json,
+  });
   return anyRecord.transform((input, issues) => {
     const output: Record<string, Value> = {};
     for (const written of Object.keys(input)) {

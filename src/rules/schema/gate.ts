@@ -13,9 +13,9 @@ export function isGate(value: unknown): value is PromiseGate {
   return typeof (value as PromiseGate | undefined)?.enter === 'function';
 }
 
-/** Only normalizes a value and describes it for editors. The gate's own `readSettings` validates it. */
-function normalized(normalize: (value: unknown) => unknown, json: object): Schema<unknown> {
-  return preprocess(normalize, anything.meta({ ...json }));
+/** Only normalizes a value, which the gate's own `readSettings` validates. */
+function normalized(normalize: (value: unknown) => unknown): Schema<unknown> {
+  return preprocess(normalize, anything);
 }
 
 const estimator = mapping({
@@ -41,19 +41,22 @@ const options = mapping({
     .describe('The longest wait. Default 30s; an estimator sheds much sooner under overload.'),
   callers: named(
     mapping({
-      weight: normalized(toNumber, { type: 'number', exclusiveMinimum: 0 })
+      weight: normalized(toNumber)
+        .meta({ type: 'number', exclusiveMinimum: 0 })
         .optional()
         .describe('Its share of the turns. Default 1.'),
-      reserved: normalized(toNumber, { type: 'number', minimum: 0, maximum: 1 })
+      reserved: normalized(toNumber)
+        .meta({ type: 'number', minimum: 0, maximum: 1 })
         .optional()
         .describe('The part of the concurrency for which it goes first. Default 0.'),
     }),
   )
     .optional()
     .describe('Terms for callers by name.'),
-  maxLoopDelay: normalized((value) => (toChoice(['false'])(value) === 'false' ? false : value), {
-    anyOf: [{ type: 'string' }, { const: false }],
-  })
+  maxLoopDelay: normalized((value) => (toChoice(['false'])(value) === 'false' ? false : value))
+    .meta({
+      anyOf: [{ type: 'string' }, { const: false }],
+    })
     .optional()
     .describe('Start nothing while the event loop is later than this, or false.'),
 }).transform((config, issues) => {
