@@ -1,6 +1,5 @@
 // Tokens need these parts of jose. Only a policy with a `jwt` section loads this, and bundlers drop the other parts.
 export { decodeProtectedHeader } from 'jose/decode/protected_header';
 export { JWSSignatureVerificationFailed } from 'jose/errors';
-export { createLocalJWKSet } from 'jose/jwks/local';
-export { UnsecuredJWT } from 'jose/jwt/unsecured';
-export { jwtVerify } from 'jose/jwt/verify';
+export { compactVerify } from 'jose/jws/compact/verify';
+export { decodeJwt } from 'jose/jwt/decode';

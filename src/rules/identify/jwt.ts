@@ -1,10 +1,10 @@
-import type { CryptoKey, JWSHeaderParameters, JWTVerifyOptions } from 'jose';
+import type { CryptoKey, JWSHeaderParameters } from 'jose';
 import { sha256 } from '#crypto';
 import type { Clock } from '../../base/clock.js';
 import { readDuration } from '../../base/duration.js';
 import type { Eventually } from '../../base/eventually.js';
 import type { JwtSettings } from '../schema/settings.js';
-import { importSpki, PUBLIC_KEY_ALGORITHMS, readPublicKey } from './jwt-keys.js';
+import { JWT_ALGORITHMS, PUBLIC_KEY_ALGORITHMS, type PublicKey, publicKeyOf, readPublicKey } from './jwt-keys.js';
 import { KeySet } from './key-set.js';
 import { type Claims, NO_TOKEN, type Token, UNCHECKED_TOKEN } from './token.js';
 
@@ -12,21 +12,18 @@ const MAX_CACHED = 10_000;
 /** Tokens are verified again after this long, so that a key that is withdrawn from the key set stops counting. */
 const CACHE_MS = 60_000;
 
-/** This is `{"alg":"none"}` in base64url. */
-const UNSIGNED_HEADER = 'eyJhbGciOiJub25lIn0';
-
 /** `no-key` may change with a newer key set, and `rejected` will not. `unchecked` means that none could be had. */
-type Verification = Claims | 'no-key' | 'rejected' | 'unchecked';
+type Verification = 'verified' | 'no-key' | 'rejected' | 'unchecked';
 
 /** Gives a token's claims only if it verifies: anybody can write a token that does not. */
 export class TokenVerifier {
   private readonly clock: Clock;
-  private readonly checks: Pick<JwtSettings, 'issuer' | 'audience' | 'algorithms'>;
+  private readonly settings: JwtSettings;
   private readonly toleranceMs: number;
-  /** This is a key set, a shared secret, or a public key as PEM. */
-  private readonly keys: KeySet | Uint8Array | string;
-  /** Web Crypto needs the public key to be imported once for each algorithm. */
-  private readonly publicKeys = new Map<string, CryptoKey>();
+  /** The algorithms that both suit the keys and are allowed. */
+  private readonly algorithms: readonly unknown[];
+  /** The bytes are a shared secret. */
+  private readonly keys: KeySet | Uint8Array | PublicKey;
   private readonly jose = import('./jose.js');
   /** A signature check takes as long as a hundred decisions. */
   private readonly cache = new Map<string, { token: Token; until: number }>();
@@ -35,12 +32,13 @@ export class TokenVerifier {
 
   /** It takes over the `previous` one's key set, so that a reload during an outage loses no key. */
   constructor(settings: JwtSettings, clock: Clock, warn: (message: string) => void, previous?: TokenVerifier) {
-    const { secret, publicKey, jwksUrl, clockTolerance = '30s', ...checks } = settings;
+    const { secret, publicKey, jwksUrl, clockTolerance = '30s', algorithms = JWT_ALGORITHMS } = settings;
     this.clock = clock;
-    this.checks = checks;
+    this.settings = settings;
+    this.algorithms = algorithms.filter((name) => PUBLIC_KEY_ALGORITHMS.includes(name) === (secret === undefined));
     this.toleranceMs = readDuration('jwt.clockTolerance', clockTolerance);
     if (secret !== undefined) this.keys = new TextEncoder().encode(secret);
-    else if (jwksUrl === undefined) this.keys = readPublicKey('jwt.publicKey', publicKey as string);
+    else if (jwksUrl === undefined) this.keys = publicKeyOf(readPublicKey('jwt.publicKey', publicKey as string));
     else if (previous?.keys instanceof KeySet && previous.keys.url === jwksUrl) this.keys = previous.keys;
     else this.keys = new KeySet(jwksUrl, clock, warn);
   }
@@ -51,22 +49,42 @@ export class TokenVerifier {
   }
 
   private async verifyAndCache(text: string): Promise<Token> {
-    const result = await this.verifySignature(text);
-    if (typeof result === 'string') return result === 'unchecked' ? UNCHECKED_TOKEN : NO_TOKEN;
-    const token: Token = { kind: 'verified', claims: result };
-    const expiry = typeof result.exp === 'number' ? result.exp * 1000 + this.toleranceMs : Infinity;
+    const decoded = await this.decode(text).catch(() => undefined);
+    // No key can help a token that has expired or is from another issuer, so such a token never waits for one.
+    if (decoded === undefined || !this.accepts(decoded.claims)) return NO_TOKEN;
+    const { header, claims } = decoded;
+    const result = await this.verifySignature(text, header);
+    if (result !== 'verified') return result === 'unchecked' ? UNCHECKED_TOKEN : NO_TOKEN;
+    const token: Token = { kind: 'verified', claims };
+    const expiry = typeof claims.exp === 'number' ? claims.exp * 1000 + this.toleranceMs : Infinity;
     if (this.cache.size === MAX_CACHED) this.cache.clear();
     this.cache.set(text, { token, until: Math.min(expiry, this.clock.wallNow() + CACHE_MS) });
     return token;
   }
 
-  private async verifySignature(token: string): Promise<Verification> {
+  private async decode(token: string): Promise<{ header: JWSHeaderParameters; claims: Claims } | undefined> {
+    const { decodeJwt, decodeProtectedHeader } = await this.jose;
+    const header: JWSHeaderParameters = decodeProtectedHeader(token);
+    // With `b64: false`, the signature would be of the payload as it is written, and not of the claims (RFC 7797).
+    return this.algorithms.includes(header.alg) && header.b64 !== false
+      ? { header, claims: decodeJwt(token) }
+      : undefined;
+  }
+
+  /** Checks the registered claims of RFC 7519, whose times are in seconds. */
+  private accepts({ iss, aud, iat = 0, nbf = -Infinity, exp = Infinity }: Claims): boolean {
+    const { issuer, audience } = this.settings;
+    if (typeof iat !== 'number' || typeof nbf !== 'number' || typeof exp !== 'number') return false;
+    const now = this.clock.wallNow();
+    const isCurrent = nbf * 1000 - this.toleranceMs <= now && now < exp * 1000 + this.toleranceMs;
+    const isFromIssuer = issuer?.some((name) => name === iss) ?? true;
+    return isCurrent && isFromIssuer && (audience?.some((name) => [aud].flat().includes(name)) ?? true);
+  }
+
+  private async verifySignature(token: string, header: JWSHeaderParameters): Promise<Verification> {
     const { keys } = this;
-    if (keys instanceof Uint8Array) return this.verifyByKeys(token, [keys]);
-    const header = await this.jose.then(({ decodeProtectedHeader }) => decodeProtectedHeader(token)).catch(() => {});
-    if (header?.alg === undefined || !PUBLIC_KEY_ALGORITHMS.includes(header.alg)) return 'rejected';
-    if (typeof keys === 'string') return this.verifyByKeys(token, await this.importPublicKey(keys, header.alg));
-    return this.verifyByKeySet(token, header, keys);
+    if (keys instanceof KeySet) return this.verifyByKeySet(token, header, keys);
+    return this.verifyByKeys(token, keys instanceof Uint8Array ? [keys] : await keys(header.alg as string));
   }
 
   /** A token that no key verifies may be signed with a new key, so only a read that began after it came can refute it. */
@@ -75,7 +93,6 @@ export class TokenVerifier {
     const attempt = async (): Promise<Verification> => this.verifyByKeys(token, await keys.candidatesFor(header));
     const first = await attempt();
     if (first !== 'no-key') return first;
-    if (!(await this.wouldPassIfSigned(token, header))) return 'rejected';
     const hash = sha256(token, 'base64url');
     if (this.waitedInVain.has(hash)) return (await keys.refresh()) ? attempt() : first;
     if (!(await keys.waitForRead(nextRead))) return 'unchecked';
@@ -85,37 +102,14 @@ export class TokenVerifier {
     return second;
   }
 
-  /** No new key can help a token that has expired or is from another issuer, so it need not wait for one. */
-  private async wouldPassIfSigned(token: string, { alg }: JWSHeaderParameters): Promise<boolean> {
-    const { UnsecuredJWT } = await this.jose;
-    try {
-      UnsecuredJWT.decode(`${UNSIGNED_HEADER}.${token.split('.')[1]}.`, this.options());
-      return this.checks.algorithms?.includes(alg as string) ?? true;
-    } catch {
-      return false;
-    }
-  }
-
-  private options(): JWTVerifyOptions {
-    return { ...this.checks, currentDate: new Date(this.clock.wallNow()), clockTolerance: this.toleranceMs / 1000 };
-  }
-
-  /** Resolves to no key if the algorithm does not suit it. */
-  private async importPublicKey(pem: string, algorithm: string): Promise<CryptoKey[]> {
-    const key = this.publicKeys.get(algorithm) ?? (await importSpki(pem, algorithm).catch(() => undefined));
-    if (key === undefined) return [];
-    this.publicKeys.set(algorithm, key);
-    return [key];
-  }
-
   private async verifyByKeys(token: string, keys: readonly (CryptoKey | Uint8Array)[]): Promise<Verification> {
-    const { jwtVerify, JWSSignatureVerificationFailed } = await this.jose;
+    const { compactVerify, JWSSignatureVerificationFailed } = await this.jose;
     for (const key of keys) {
       try {
-        return (await jwtVerify(token, key, this.options())).payload;
+        await compactVerify(token, key);
+        return 'verified';
       } catch (error) {
-        // A `TypeError` is about the key, such as one that is too short.
-        if (!(error instanceof JWSSignatureVerificationFailed || error instanceof TypeError)) return 'rejected';
+        if (!(error instanceof JWSSignatureVerificationFailed)) return 'rejected';
       }
     }
     return 'no-key';

@@ -2,7 +2,7 @@ import type { CryptoKey, JSONWebKeySet, JWSHeaderParameters } from 'jose';
 import { type Clock, TIMERS_END_WITH_REQUEST } from '../../base/clock.js';
 import { readJsonResponse } from '../../base/json-response.js';
 import { isRecord } from '../../base/options.js';
-import { PUBLIC_KEY_ALGORITHMS } from './jwt-keys.js';
+import { PUBLIC_KEY_ALGORITHMS, publicKeyOf } from './jwt-keys.js';
 
 /**
  * This is the least time between two reads that unknown keys ask for, so that forged tokens cannot flood the issuer.
@@ -15,8 +15,6 @@ const KEEP_MS = 24 * 3_600_000;
 const TIMEOUT_MS = 5000;
 /** So many tokens may wait out one pause between reads. They wait before any limit has counted them. */
 const MAX_WAITING = 1000;
-/** jose verifies with no shorter RSA key. */
-const MIN_RSA_BITS = 2048;
 
 type KeyFinder = (header: JWSHeaderParameters) => Promise<CryptoKey[]>;
 
@@ -135,21 +133,13 @@ async function download(url: string): Promise<JSONWebKeySet> {
 
 /** A key is a candidate if it suits the token's algorithm, unless both have a `kid` and these differ. */
 async function keyFinder(keySet: JSONWebKeySet): Promise<KeyFinder> {
-  const { createLocalJWKSet } = await import('./jose.js');
   if (!Array.isArray(keySet?.keys)) throw new Error('it has no list of keys');
-  const keys = keySet.keys
-    .filter(isRecord)
-    .map((key) => ({ id: key.kid, importFor: createLocalJWKSet({ keys: [key] }) }));
+  const keys = keySet.keys.filter(isRecord).map((key) => ({ id: key.kid, importFor: publicKeyOf(key) }));
   const findKeys: KeyFinder = async ({ alg, kid }) => {
     const named = keys.filter(({ id }) => id === undefined || kid === undefined || id === kid);
-    const imported = await Promise.allSettled(named.map(({ importFor }) => importFor({ alg })));
-    return imported.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : [])).filter(isLongEnough);
+    return (await Promise.all(named.map(({ importFor }) => importFor(alg as string)))).flat();
   };
   for (const alg of PUBLIC_KEY_ALGORITHMS) if ((await findKeys({ alg })).length > 0) return findKeys;
   // An issuer always signs with some key, so this is a fault of its server.
   throw new Error('it has no key that can verify a token');
-}
-
-function isLongEnough({ algorithm }: CryptoKey): boolean {
-  return ((algorithm as { modulusLength?: number }).modulusLength ?? Infinity) >= MIN_RSA_BITS;
 }
