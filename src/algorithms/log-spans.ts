@@ -3,21 +3,34 @@
 // entry without a span is always valid: a walk is only slower over it.
 import type { SpannedEntries } from './model.js';
 
-/** A log of up to this many entries gets no spans, because it is quicker to scan. */
+/** Up to this many entries are quicker to scan than to walk by their spans. */
 const SHORT_LOG = 64;
 
 /** Returns the sum of the values from rank `from` up to, but not including, rank `to`. */
 export function sumOf(entries: SpannedEntries, from: number, to: number): number {
+  return walk(entries, from, to, to - from > SHORT_LOG && spansAreCurrent(entries));
+}
+
+function walk(entries: SpannedEntries, from: number, to: number, usesSpans: boolean): number {
   let sum = 0;
   for (let rank = to - 1; rank >= from; rank--) {
     sum += entries.valueAt(rank);
-    const span = entries.spanAt(rank);
+    const span = usesSpans ? entries.spanAt(rank) : 0;
     if (span > 0 && rank - span >= from) {
       sum += entries.spanSumAt(rank);
       rank -= span;
     }
   }
   return sum;
+}
+
+/**
+ * Release 0.2.0 knows no spans, so its refund lowers a value and the total, and leaves the spans over that value too
+ * high. No span is ever too low, so they are all right if they add up to no more than the total.
+ */
+function spansAreCurrent(entries: SpannedEntries): boolean {
+  // The allowance for rounding error is below 1, so that whole numbers stay exact.
+  return walk(entries, 0, entries.count(), true) <= entries.total + Math.min(0.5, entries.total * 1e-9);
 }
 
 /** Must follow each `push`. If the two trees before the new entry have the same size, its span covers them both. */
@@ -48,19 +61,22 @@ export function rankThatFrees(entries: SpannedEntries, target: number): number {
   // The walk starts before `end`, and `kept` is the sum from there on. Most denials need only the oldest few entries.
   let end = entries.count();
   let kept = 0;
+  let usesSpans = false;
   if (target >= entries.total / 2) {
     let rest = entries.total;
     for (let from = 0, to = 1; to < end; from = to, to *= 16) {
-      rest -= sumOf(entries, from, to);
+      usesSpans ||= to > SHORT_LOG && spansAreCurrent(entries);
+      rest -= walk(entries, from, to, usesSpans);
       if (rest > target) continue;
       end = to;
       kept = rest;
     }
   }
   let rank = end - 1;
+  usesSpans ||= end > SHORT_LOG && kept + entries.valueAt(rank) <= target && spansAreCurrent(entries);
   for (; rank > 0 && kept + entries.valueAt(rank) <= target; rank--) {
     kept += entries.valueAt(rank);
-    const span = entries.spanAt(rank);
+    const span = usesSpans ? entries.spanAt(rank) : 0;
     if (span > 0 && span < rank && kept + entries.spanSumAt(rank) <= target) {
       kept += entries.spanSumAt(rank);
       rank -= span;

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { REDIS, startRedis } from '../support/redis.js';
 import { forThisTest, limiterOn, openStore, PATIENT } from './support.js';
@@ -17,6 +18,19 @@ describe.skipIf(!REDIS)('the entries of a key in Redis', () => {
     }
   });
 });
+
+/** Has the script of release 0.2.0 refund the hit that was made at `time`, on the only log in Redis. */
+async function refundAsReleased(admin, { limit, per }, time, now) {
+  const { script } = JSON.parse(readFileSync(new URL('../released/0.2.0/service-on-redis.json', import.meta.url)));
+  const [entries] = await admin.keys('*+:k');
+  const shorts = (...values) => Buffer.from(Uint16Array.from(values).buffer);
+  const doubles = (...values) => Buffer.from(Float64Array.from(values).buffer);
+  const header = [doubles(Infinity), shorts(1, 1)];
+  const params = [Buffer.of(1), shorts(1, 0), doubles(limit, per, limit, limit, 1, 0, 0)];
+  const adjustment = [Buffer.of(4), shorts(1), doubles(0), shorts(0, 2), doubles(-1, now, time, 1, 0)];
+  const request = Buffer.concat([...header, ...params, ...adjustment]);
+  await admin.evalBuffer(script, 3, 'bans', entries.replace('+', ''), entries, request);
+}
 
 describe.skipIf(!REDIS)('a long sliding log in Redis', () => {
   /** Makes one hit in each millisecond. They all count for as long again. */
@@ -42,6 +56,25 @@ describe.skipIf(!REDIS)('a long sliding log in Redis', () => {
       await admin.config('RESETSTAT');
       await call();
       expect(Number(/total_commands_processed:(\d+)/.exec(await admin.info('stats'))[1])).toBeLessThan(200);
+    }
+  });
+
+  it('counts exactly the refunds that 0.2.0 makes, which leave the spans over them too high', async () => {
+    const { admin, clock, limiter } = await fill(1000);
+    let hits = Array.from({ length: 1000 }, (_, index) => clock.time - 999 + index);
+    for (let round = 1; round <= 40; round++) {
+      const [refunded] = hits.splice((round * 379) % hits.length, 1);
+      await refundAsReleased(admin, { limit: 1000, per: 2000 }, refunded, clock.time);
+      const needed = 1 + ((round * 211) % hits.length);
+      const denied = await limiter.take('k', { cost: 1000 - hits.length + needed });
+      expect(denied.retryAfterMs).toBe(hits[needed - 1] + 2000 - clock.time);
+
+      clock.time += 90;
+      await Promise.all(
+        Array.from({ length: round > 10 ? 20 : 1 }, () => hits.push(++clock.time) && limiter.take('k')),
+      );
+      hits = hits.filter((time) => time + 2000 > clock.time);
+      expect((await limiter.usage('k')).default.used).toBe(hits.length);
     }
   });
 
