@@ -130,8 +130,8 @@ export function charge(counters: readonly Counter[], slot: number, mayBan: boole
 }
 
 /**
- * Does what `charge` does, in half the time, for the most common call: one limit, and a cost for which `isPlain` holds.
- * It sets only `status`, `remaining`, `resetMs` and `retryAfterMs`, and returns whether the state must be saved.
+ * Does what `charge` does, in half the time, for the most common call: a key that is not banned, a limit with no
+ * entries or delay, and a cost that is above 0 and can fit. It starts no ban, and returns whether the state must be saved.
  */
 export function chargePlain(counter: Counter): boolean {
   const { params, algorithm, cost, expiresAt } = counter;
@@ -146,6 +146,7 @@ export function chargePlain(counter: Counter): boolean {
     counter.mark = algorithm.charge(params, counter, at, usage, cost * params.scale, 0);
     usage += cost * params.scale;
   }
+  counter.inUse = usage / params.scale;
   counter.remaining = remaining(params, usage);
   counter.resetMs = waitFor(counter, at, usage, params.slack);
   return allowed || expiryMoved(counter, expiresAt);

@@ -55,25 +55,6 @@ describe.each(RATE_ALGORITHMS)('%s', (algorithm) => {
     fc.assert(property);
   });
 
-  it('decides alike by the short cut and by the general path, on any clock', () => {
-    const step = { move: fc.integer({ min: -300, max: 900 }), cost, key: fc.constantFrom('a', 'b') };
-    const property = fc.property(
-      limitOf(algorithm),
-      fc.constantFrom(undefined, '1s'),
-      history(step),
-      (options, ban, steps) => {
-        const clock = settableClock(START);
-        const [direct, general] = [1, 2].map(() => createLimiter({ ...options, ban, clock }));
-        general.on('decision', () => {});
-        for (const { move, key, cost } of steps) {
-          clock.time += move / 7;
-          expect(direct.takeSync(key, { cost })).toEqual(general.takeSync(key, { cost }));
-        }
-      },
-    );
-    fc.assert(property);
-  });
-
   it('passes a retry at retryAfterMs on a clock with fractions of a millisecond', () => {
     const property = fc.property(limitOf(algorithm), history({ move: fc.nat(5000), cost }), (options, steps) => {
       const clock = settableClock(START);

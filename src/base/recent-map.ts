@@ -13,7 +13,8 @@ export class RecentMap<Key, Value> {
   }
 
   get(key: Key): Value | undefined {
-    const young = this.young.get(key);
+    // Even an empty `Map` hashes a new string.
+    const young = this.young.size === 0 ? undefined : this.young.get(key);
     if (young !== undefined || this.old.size === 0) return young;
     const old = this.old.get(key);
     if (old !== undefined) this.set(key, old);

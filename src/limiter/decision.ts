@@ -69,11 +69,11 @@ export function combine(items: readonly Item[], answers: readonly StoreAnswer[],
 }
 
 /** Returns the index of the limit that a decision describes. */
-export function findDeciding(items: readonly Item[], answers: readonly StoreAnswer[]): number {
+export function findDeciding(items: readonly Item[], answers: readonly Answer[]): number {
   let best = 0;
   for (let i = 1; i < items.length; i++) {
-    const answer = answers[i] as StoreAnswer;
-    const bestAnswer = answers[best] as StoreAnswer;
+    const answer = answers[i] as Answer;
+    const bestAnswer = answers[best] as Answer;
     const lead =
       answer.retryAfterMs - bestAnswer.retryAfterMs ||
       callsLeft(items[best] as Item, bestAnswer) - callsLeft(items[i] as Item, answer) ||

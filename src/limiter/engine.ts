@@ -4,6 +4,7 @@ import { TimerQueue } from '../base/timer-queue.js';
 import {
   answerFor,
   type BoundLimit,
+  type BoundLimits,
   createOperation,
   type Item,
   type Limit,
@@ -15,6 +16,7 @@ import {
 import { Charge, type ChargeHost, isSlot } from './charge.js';
 import { type NamedLimit, updateCalendar } from './limit.js';
 import { isQuota, QuotaAccounting } from './quotas/accounting.js';
+import { isBilled } from './quotas/current-period.js';
 import { isProvisional, withUnsettled } from './unsettled.js';
 import { SeparateWaits } from './waiting/separate-waits.js';
 import { WaitQueue } from './waiting/wait-queue.js';
@@ -82,10 +84,22 @@ export class Engine implements ChargeHost {
     this.store.register?.(limit, this.givenClock);
   }
 
-  /** Returns the store's fast path for one limit, if it has one and the limit needs no calendar and no slot. */
+  /** Returns the store's fast path for one limit, if the store and the limit have one. */
   bind(limit: Limit): BoundLimit | undefined {
-    const plain = limit.algorithm !== 'quota' && limit.algorithm !== 'concurrent' && limit.unsettled === undefined;
-    return plain ? this.store.bind?.(limit, this.givenClock) : undefined;
+    const bound = this.canBind(limit) ? this.store.bind?.(limit, this.givenClock) : undefined;
+    if (bound === undefined || limit.algorithm !== 'quota') return bound;
+    const isOrdinary = this.quotas.ordinaryKeysOf(limit as NamedLimit);
+    return { take: (key, cost) => (isOrdinary(key) ? bound.take(key, cost) : undefined) };
+  }
+
+  /** Returns the store's fast path for several limits, if the store and all the limits have one. */
+  bindAll(limits: readonly NamedLimit[]): BoundLimits | undefined {
+    const bound = limits.every(this.canBind, this) ? this.store.bindAll?.(limits, this.givenClock) : undefined;
+    if (bound === undefined || limits.every(({ algorithm }) => algorithm !== 'quota')) return bound;
+    const tests = limits.map((limit) => (limit.algorithm === 'quota' ? this.quotas.ordinaryKeysOf(limit) : undefined));
+    return {
+      take: (items) => (items.some(({ key }, index) => tests[index]?.(key) === false) ? undefined : bound.take(items)),
+    };
   }
 
   check(items: readonly Item[]): Eventually<StoreAnswer[]> {
@@ -106,6 +120,12 @@ export class Engine implements ChargeHost {
   /** Keeps the usage of a limit that has been renamed, if the store can. */
   async copyUsage(from: Limit, to: Limit): Promise<void> {
     await this.store.copyUsage?.(from, to, this.givenClock);
+  }
+
+  private canBind(limit: Limit): boolean {
+    if (limit.algorithm === 'concurrent' || limit.unsettled !== undefined) return false;
+    if (limit.algorithm !== 'quota') return true;
+    return this.inProcess && (limit as NamedLimit).settings.period !== undefined && !isBilled(limit as NamedLimit);
   }
 
   /** Charges one limit on its fast path. A shared store's fast path gives no receipt, which a correction needs. */

@@ -4,7 +4,7 @@ import { invalid, OptionError, RejectedError, type RejectionReason } from '../ba
 import { Emitter } from '../base/events.js';
 import { andThen, type Eventually, inBackground } from '../base/eventually.js';
 import { checkFields, readFunction, readPositive, readSignal } from '../base/options.js';
-import type { BoundLimit, Item, Limit, StoreAnswer } from '../stores/store.js';
+import type { BoundLimit, BoundLimits, Item, Limit, StoreAnswer } from '../stores/store.js';
 import type * as Api from './api.js';
 import { Charge, isSlot } from './charge.js';
 import { combine, type Decision, decisionOf, findDeciding } from './decision.js';
@@ -34,6 +34,8 @@ export class KeyedLimiter implements Api.SyncLimiter {
   /** If there is one limit and the store has a fast path, a simple `take` goes straight to it. */
   private direct: BoundLimit | undefined;
   private readonly only: Limit;
+  /** The same for several limits. */
+  private directToAll: BoundLimits | undefined;
   /** Whether a limit with a ban has had a reservation. From then on, even a `take` must count unsettled cost. */
   private reservesUnderBan = false;
   private closed = false;
@@ -45,12 +47,17 @@ export class KeyedLimiter implements Api.SyncLimiter {
     for (const limit of set.limits) engine.register(limit);
     this.only = set.limits[0] as Limit;
     this.direct = set.limits.length === 1 ? engine.bind(this.only) : undefined;
+    this.directToAll = set.limits.length > 1 ? engine.bindAll(set.limits) : undefined;
   }
 
   take(key: Keys, options?: TakeOptions): Promise<Decision> {
     const answer = this.takeDirectly(key, options);
     // V8 can see that a decision built here is not a thenable, which saves a property lookup.
-    if (answer !== undefined) return Promise.resolve(decisionOf(this.only, answer, false));
+    if (answer !== undefined) {
+      const decision = decisionOf(this.only, answer, false);
+      if (this.events.hasListeners) this.emitDecision(key, decision);
+      return Promise.resolve(decision);
+    }
     try {
       return Promise.resolve(this.takeInEngine(key, options));
     } catch (error) {
@@ -60,7 +67,7 @@ export class KeyedLimiter implements Api.SyncLimiter {
 
   takeSync(key: Keys, options?: TakeOptions): Decision {
     const answer = this.takeDirectly(key, options);
-    if (answer !== undefined) return decisionOf(this.only, answer, false);
+    if (answer !== undefined) return this.emitDecision(key, decisionOf(this.only, answer, false));
     if (!this.engine.inProcess) throw new OptionError('takeSync needs an in-process store: use await take');
     return this.takeInEngine(key, options) as Decision;
   }
@@ -105,12 +112,13 @@ export class KeyedLimiter implements Api.SyncLimiter {
     const items = this.provisionalUnderBan(this.items(key, options, WAIT_FIELDS));
     const settings = readWaitSettings(options);
     settings.signal?.throwIfAborted();
-    const result = await (options.maxWait === undefined
-      ? this.engine.charge(items, true)
-      : this.engine.waiting.wait(items, settings));
+    const charging =
+      options.maxWait === undefined ? this.engine.charge(items, true) : this.engine.waiting.wait(items, settings);
+    const result = charging instanceof Promise ? await charging : charging;
     const settle = async (cost?: Api.Costs<string>): Promise<void> => {
       const costOf = readCosts(cost, this.set.names);
-      if (result instanceof Charge) await result.settle((item) => costOf(item.limit.name) ?? item.cost);
+      const settling = result instanceof Charge && result.settle((item) => costOf(item.limit.name) ?? item.cost);
+      if (settling instanceof Promise) await settling;
     };
     const reservation = this.emitDecision(key, result.decision) as Api.Reservation;
     reservation.settle = settle;
@@ -175,11 +183,17 @@ export class KeyedLimiter implements Api.SyncLimiter {
   /** Returns `undefined` if the call needs the engine. */
   private takeDirectly(key: Keys, options: TakeOptions | undefined): Answer | undefined {
     const cost = options === undefined ? 1 : plainCost(options);
-    return cost < 0 || this.events.hasListeners || !isKey(key) ? undefined : this.direct?.take(key, cost);
+    return cost < 0 || !isKey(key) ? undefined : this.direct?.take(key, cost);
   }
 
   private takeInEngine(key: Keys, options: TakeOptions = NO_OPTIONS): Eventually<Decision> {
-    const items = refuseSlots('take', this.items(key, options, TAKE_FIELDS));
+    const items = this.items(key, options, TAKE_FIELDS);
+    const passed = options.limits === undefined ? this.directToAll?.take(items) : undefined;
+    if (passed !== undefined) {
+      const deciding = findDeciding(items, passed);
+      return this.emitDecision(key, decisionOf((items[deciding] as Item).limit, passed[deciding] as Answer, false));
+    }
+    refuseSlots('take', items);
     if (this.reservesUnderBan) {
       return andThen(this.engine.charge(this.provisionalUnderBan(items), true), (charge) => {
         void inBackground(() => charge.settle());
@@ -195,6 +209,7 @@ export class KeyedLimiter implements Api.SyncLimiter {
     if (!items.some(({ limit }) => limit.ban > 0)) return items;
     this.reservesUnderBan = true;
     this.direct = undefined;
+    this.directToAll = undefined;
     return items.map(provisionalIfBanning);
   }
 

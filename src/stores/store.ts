@@ -125,6 +125,8 @@ export interface Store {
   readonly usesLeases?: boolean;
   /** Returns a faster way to run a `charge` on this one limit, with `mayBan` set. */
   bind?(limit: Limit, clock?: Clock): BoundLimit;
+  /** Does the same for several limits that are charged together. */
+  bindAll?(limits: readonly Limit[], clock?: Clock): BoundLimits;
   /** Copies all keys' usage and bans to another limit with the same algorithm and period. The larger usage wins. */
   copyUsage?(from: Limit, to: Limit, clock?: Clock): Promise<void>;
   /**
@@ -150,6 +152,11 @@ export interface InProcessStore extends Store {
 export interface BoundLimit {
   /** Returns `undefined` if the call must go through `run`. The answer is valid until the store's next operation. */
   take(key: string, cost: number): Answer | undefined;
+}
+
+export interface BoundLimits {
+  /** Takes an item for each limit, in order. It answers only calls that pass, and charges nothing for the others. */
+  take(items: readonly Pick<Item, 'key' | 'cost'>[]): readonly Answer[] | undefined;
 }
 
 export interface StoreWarning {

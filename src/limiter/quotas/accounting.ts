@@ -62,6 +62,22 @@ export class QuotaAccounting {
     );
   }
 
+  /**
+   * Returns a test for the keys of which this process knows nothing beyond the quota's own counter. Unless the quota is
+   * billed, a call that passes on such a key needs no accounting.
+   */
+  ordinaryKeysOf(limit: NamedLimit): (key: string) => boolean {
+    let calendar: readonly number[] | undefined;
+    let period: CurrentPeriod;
+    return (key) => {
+      if (calendar !== limit.calendar) {
+        period = this.periodOf(limit, this.clock.wallNow());
+        calendar = limit.calendar;
+      }
+      return period.keys.get(key) === undefined;
+    };
+  }
+
   /** Makes the next call on this key read its grants. */
   expectGrant(limit: NamedLimit, key: string): void {
     this.periodOf(limit, this.clock.wallNow()).stateOf(key).readAt = -Infinity;

@@ -16,24 +16,27 @@ export interface KeyState {
   warned: number;
 }
 
+/** Returns whether every answer depends on the exact allowance, so that a key's grants are read with each call. */
+export function isBilled({ settings: { keep, overage, warnAt } }: NamedLimit): boolean {
+  return keep !== undefined || overage > 0 || warnAt.length > 0;
+}
+
 /** A quota in one period, with the limits that are charged and read beside it. */
 export class CurrentPeriod {
   readonly span: Span;
   /** It is missing if the quota's usage is not recorded. */
   readonly used: NamedLimit | undefined;
   readonly granted: NamedLimit;
-  /** Whether every answer depends on the exact allowance, so that a key's grants are read with each call. */
   readonly isBilled: boolean;
   readonly keys: RecentMap<string, KeyState> = new RecentMap(MAX_KEYS);
   private readonly quota: NamedLimit;
 
   constructor(quota: NamedLimit, now: number) {
-    const { keep, overage, warnAt } = quota.settings;
     this.quota = quota;
     this.span = spanAt(quota, now);
-    this.used = keep === undefined ? undefined : usedLimit(quota, this.span);
+    this.used = quota.settings.keep === undefined ? undefined : usedLimit(quota, this.span);
     this.granted = grantedLimit(quota);
-    this.isBilled = keep !== undefined || overage > 0 || warnAt.length > 0;
+    this.isBilled = isBilled(quota);
   }
 
   includes(time: number): boolean {

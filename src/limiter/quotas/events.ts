@@ -16,7 +16,7 @@ export interface Sender {
   send(operation: Operation): Eventually<StoreAnswer[]>;
 }
 
-export interface Counter {
+export interface QuotaCounter {
   readonly limit: NamedLimit;
   readonly key: string;
 }
@@ -37,7 +37,7 @@ export function eventItem(quota: NamedLimit, { kind, key, amount, id }: QuotaEve
 }
 
 /** Checks counters as they are stored, whatever calendar they were charged under. It throws in an outage. */
-export function checkStored(sender: Sender, items: readonly Counter[]): Eventually<StoreAnswer[]> {
+export function checkStored(sender: Sender, items: readonly QuotaCounter[]): Eventually<StoreAnswer[]> {
   const probes = items.map(({ limit, key }) => ({ limit: sideLimit(limit, limit.scope, { until: 0 }), key, cost: 0 }));
   return andThen(sender.send(createOperation('check', probes)), (answers) => {
     if (answers.some(({ degraded }) => degraded)) throw new RejectedError('store-unavailable', RETRY_HINT_MS);
@@ -45,7 +45,7 @@ export function checkStored(sender: Sender, items: readonly Counter[]): Eventual
   });
 }
 
-export function readStored(sender: Sender, items: readonly Counter[]): Eventually<number[]> {
+export function readStored(sender: Sender, items: readonly QuotaCounter[]): Eventually<number[]> {
   return andThen(checkStored(sender, items), (answers) => answers.map(({ inUse }) => inUse));
 }
 

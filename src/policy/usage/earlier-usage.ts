@@ -2,7 +2,7 @@
 import { pause } from '../../base/next-task.js';
 import type { Engine } from '../../limiter/engine.js';
 import type { NamedLimit } from '../../limiter/limit.js';
-import { type Counter, readStored } from '../../limiter/quotas/events.js';
+import { type QuotaCounter, readStored } from '../../limiter/quotas/events.js';
 import { adoptedScope, ownerOf, parseUsedScope, usagePrefix } from '../../limiter/quotas/scopes.js';
 import { sideLimit, spanAt, usedLimit } from '../../limiter/quotas/side-limits.js';
 import { listQuotas } from '../../limiter/quotas/usage-report.js';
@@ -58,7 +58,7 @@ async function listRecords(engine: Engine, quota: NamedLimit): Promise<Map<strin
 }
 
 /** The counter and its record are read in one operation, so traffic does not change the difference between them. */
-async function adopt(engine: Engine, { limit, key }: Counter, recordedUnder: readonly string[]): Promise<void> {
+async function adopt(engine: Engine, { limit, key }: QuotaCounter, recordedUnder: readonly string[]): Promise<void> {
   const span = spanAt(limit, engine.clock.wallNow());
   const record = { limit: usedLimit(limit, span), key };
   // The difference may be in one of those other records, and must not be billed twice.
@@ -69,7 +69,7 @@ async function adopt(engine: Engine, { limit, key }: Counter, recordedUnder: rea
   await engine.send(createOperation('charge', [once, { ...record, cost: counted - recorded }]));
 }
 
-function markerOf(quota: NamedLimit, until: number = FOR_EVER): Item & Counter {
+function markerOf(quota: NamedLimit, until: number = FOR_EVER): Item & QuotaCounter {
   return {
     limit: sideLimit(quota, adoptedScope(quota.scope), { until, capacity: 1, isExact: true }),
     key: 'global',

@@ -6,7 +6,7 @@ import { FITS, OVER } from '../../algorithms/counter.js';
 import { RejectedError } from '../../base/errors.js';
 import type { Engine } from '../../limiter/engine.js';
 import type { NamedLimit } from '../../limiter/limit.js';
-import { type Counter, checkStored, eventItem, readStored } from '../../limiter/quotas/events.js';
+import { checkStored, eventItem, type QuotaCounter, readStored } from '../../limiter/quotas/events.js';
 import { type EventKind, eventScope, movedScope } from '../../limiter/quotas/scopes.js';
 import { grantedLimit, sideLimit } from '../../limiter/quotas/side-limits.js';
 import { listQuotas, tidy } from '../../limiter/quotas/usage-report.js';
@@ -47,8 +47,8 @@ export async function moveKey(engine: Engine, quota: NamedLimit, from: string, t
 /** If `event` is given and its quota has a record, the amount is entered there in the same operation. */
 async function moveCounter(
   engine: Engine,
-  from: Counter,
-  to: Counter,
+  from: QuotaCounter,
+  to: QuotaCounter,
   event: { quota: NamedLimit; kind: EventKind } | undefined,
 ): Promise<void> {
   const [fromOut, fromBack, toOut, toBack] = [...markersOf(from), ...markersOf(to)];
@@ -61,7 +61,7 @@ async function moveCounter(
   const returned = Math.min(amount, tidy(targetOut - targetBack));
   const added = amount - returned;
   const { at, resetMs } = answers[0] as StoreAnswer;
-  const charge = ({ limit, key }: Counter, cost: number, capacity = Infinity): Item => ({
+  const charge = ({ limit, key }: QuotaCounter, cost: number, capacity = Infinity): Item => ({
     limit: sideLimit(limit, limit.scope, { until: at + resetMs, capacity, isExact: true }),
     key,
     cost,
@@ -77,7 +77,10 @@ async function moveCounter(
   if (results.some(({ status }) => status !== FITS)) throw new RejectedError('store-unavailable', RETRY_HINT_MS);
 }
 
-function markersOf({ limit, key }: Counter): [out: Counter, back: Counter] {
-  const marker = (way: 'out' | 'back'): Counter => ({ limit: sideLimit(limit, movedScope(limit.scope, way)), key });
+function markersOf({ limit, key }: QuotaCounter): [out: QuotaCounter, back: QuotaCounter] {
+  const marker = (way: 'out' | 'back'): QuotaCounter => ({
+    limit: sideLimit(limit, movedScope(limit.scope, way)),
+    key,
+  });
   return [marker('out'), marker('back')];
 }

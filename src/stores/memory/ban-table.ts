@@ -1,5 +1,5 @@
 import type { Clock } from '../../base/clock.js';
-import { KeyTable } from './key-table.js';
+import { ABSENT, KeyTable, rowOf } from './key-table.js';
 
 const SWEEP_INTERVAL_MS = 10_000;
 
@@ -15,6 +15,11 @@ export class BanTable {
   constructor(clock: Clock) {
     this.clock = clock;
     this.table = new KeyTable(clock, SWEEP_INTERVAL_MS);
+  }
+
+  /** Returns whether the key has a row. Its ban may have ended. */
+  has(key: string): boolean {
+    return this.table.size > 0 && this.table.placeOf(key) !== ABSENT;
   }
 
   timeLeft(key: string): number {
@@ -35,8 +40,8 @@ export class BanTable {
 
   private load(key: string): boolean {
     const { table } = this;
-    if (!table.seek(key)) return false;
-    table.shard.read(table.row, this.row);
-    return true;
+    const place = table.size === 0 ? ABSENT : table.placeOf(key);
+    if (place !== ABSENT) table.shardOf(place).read(rowOf(place), this.row);
+    return place !== ABSENT;
   }
 }

@@ -1,46 +1,74 @@
 import { charge, chargePlain } from '../../algorithms/charge.js';
-import { type Answer, type Counter, createCounter } from '../../algorithms/counter.js';
-import { isPlain } from '../../algorithms/index.js';
+import { type Answer, type Counter, createCounter, FITS } from '../../algorithms/counter.js';
+import { keepsEntries } from '../../algorithms/state.js';
 import type { Clock } from '../../base/clock.js';
-import type { BoundLimit, Limit } from '../store.js';
+import type { BoundLimit, BoundLimits, Item, Limit } from '../store.js';
+import type { BanTable } from './ban-table.js';
 import type { CounterTable } from './counter-table.js';
-import type { KeyTable } from './key-table.js';
-import { tagOf } from './shard.js';
+import { ABSENT, type KeyTable, rowOf } from './key-table.js';
 
-/** The fast path for one limit. If the key is known and no key is banned, its row is charged in place. */
+/** The fast path for one limit. If the key is known and is not banned, its row is charged in place. */
 export class BoundTable implements BoundLimit {
+  readonly counter: Counter;
+  readonly clock: Pick<Clock, 'now'>;
   private readonly counters: CounterTable;
   private readonly table: KeyTable;
-  private readonly bans: KeyTable;
-  private readonly clock: Pick<Clock, 'now'>;
-  private readonly counter: Counter;
+  private readonly bans: BanTable;
   /** The largest cost that `chargePlain` can handle. */
   private readonly maxPlainCost: number;
+  private readonly isQuota: boolean;
+  private readonly answersDenials: boolean;
+  private place = ABSENT;
 
   constructor(counters: CounterTable, limit: Limit) {
+    const { algorithm } = limit;
     this.counters = counters;
     this.table = counters.table;
-    this.bans = counters.bans.table;
+    this.bans = counters.bans;
     this.clock = counters.clock;
     this.counter = createCounter(limit, counters.counter.algorithm, counters.counter.entries);
-    this.maxPlainCost = isPlain(limit, limit.maxCost) ? limit.maxCost : 0;
+    this.maxPlainCost = algorithm === 'leaky-bucket' || keepsEntries(algorithm) ? 0 : limit.maxCost;
+    this.isQuota = algorithm === 'quota';
+    // A denial may start a ban, and on a quota the key may have been granted more.
+    this.answersDenials = limit.ban === 0 && !this.isQuota;
   }
 
-  take(key: string, cost: number): Answer {
-    if (cost === 0 || cost > this.maxPlainCost || this.bans.size > 0) return this.loadAndTake(key, cost);
+  take(key: string, cost: number): Answer | undefined {
+    const { counter } = this;
+    if (this.load(key, cost)) {
+      counter.now = this.clock.now();
+      const mustSave = this.isInPeriod() && chargePlain(counter);
+      if (mustSave) this.save();
+      if (this.answersDenials || (mustSave && counter.status === FITS)) return counter;
+    }
+    return this.isQuota ? undefined : this.takeInFull(key, cost);
+  }
+
+  /** Copies the key's row to `counter`. Returns false if `chargePlain` cannot decide the call. */
+  load(key: string, cost: number): boolean {
+    if (cost === 0 || cost > this.maxPlainCost || this.bans.has(key)) return false;
     const { table, counter } = this;
-    counter.now = this.clock.now();
+    const place = table.placeOf(key);
+    if (place === ABSENT) return false;
+    table.shardOf(place).read(rowOf(place), counter);
     counter.cost = cost;
-    const hash = table.hashOf(key);
-    const shard = table.shardOf(hash);
-    const row = shard.find(key, tagOf(hash));
-    if (row < 0) return this.loadAndTake(key, cost);
-    shard.read(row, counter);
-    if (chargePlain(counter)) table.write(shard, row, counter);
-    return counter;
+    this.place = place;
+    return true;
   }
 
-  private loadAndTake(key: string, cost: number): Answer {
+  /** Returns false if a quota's period has ended, so that the limiter must bring its calendar up to date. */
+  isInPeriod(): boolean {
+    if (!this.isQuota) return true;
+    const { now, params } = this.counter;
+    return now >= (params.calendar[1] as number) && now < (params.calendar[2] as number);
+  }
+
+  save(): void {
+    const { table, place } = this;
+    table.write(table.shardOf(place), rowOf(place), this.counter);
+  }
+
+  private takeInFull(key: string, cost: number): Answer {
     const { counters } = this;
     const { counter } = counters;
     counter.params = this.counter.params;
@@ -49,5 +77,33 @@ export class BoundTable implements BoundLimit {
     charge(counters.counterAsList, 0, true);
     counters.save();
     return counter;
+  }
+}
+
+/** The fast path for several limits. It charges copies of the rows, and saves them only if every limit allows the call. */
+export class BoundTables implements BoundLimits {
+  private readonly tables: readonly BoundTable[];
+  private readonly answers: readonly Answer[];
+
+  constructor(tables: readonly BoundTable[]) {
+    this.tables = tables;
+    this.answers = tables.map(({ counter }) => counter);
+  }
+
+  take(items: readonly Pick<Item, 'key' | 'cost'>[]): readonly Answer[] | undefined {
+    const { tables } = this;
+    let previous: BoundTable | undefined;
+    for (let index = 0; index < tables.length; index++) {
+      const table = tables[index] as BoundTable;
+      const { key, cost } = items[index] as Item;
+      const { counter, clock } = table;
+      if (!table.load(key, cost)) return undefined;
+      // Reading the clock takes as long as charging a limit.
+      counter.now = clock === previous?.clock ? previous.counter.now : clock.now();
+      if (!table.isInPeriod() || !chargePlain(counter) || counter.status !== FITS) return undefined;
+      previous = table;
+    }
+    for (let index = 0; index < tables.length; index++) (tables[index] as BoundTable).save();
+    return this.answers;
   }
 }

@@ -74,7 +74,7 @@ export class CounterTable {
     if (table.seek(key)) table.shard.read(table.row, counter);
     else this.loadAbsent(origin);
     if (this.hasEntries) counter.entries = table.shard.rings?.[table.row] ?? new EntryRing();
-    counter.banMs = this.bans.table.size === 0 ? 0 : this.bans.timeLeft(this.key);
+    counter.banMs = this.bans.timeLeft(this.key);
     if (counter.params.ban > 0) counter.offences = this.bans.offences(this.key);
   }
 

@@ -12,13 +12,17 @@ function read(table, key) {
   return state;
 }
 
-it('agrees with a Map through growth, splits and sweeps', async () => {
+it.each([
+  ['short keys', 'key:', 60_000],
+  ['long keys in a small table', 'a key of more than 16 characters:', 9000],
+  ['long keys in a table that becomes large', 'a key of more than 16 characters:', 40_000],
+])('agrees with a Map through growth, splits and sweeps: %s', async (_name, prefix, perRound) => {
   const clock = manualClock();
   const table = new KeyTable(clock, 100);
   const model = new Map();
   for (let round = 0; round < 4; round++) {
-    for (let i = 0; i < 60_000; i++) {
-      const key = `key:${(round * 45_000 + i * 7) % 170_003}`;
+    for (let i = 0; i < perRound; i++) {
+      const key = `${prefix}${(round * 45_000 + i * 7) % 170_003}`;
       const state = { time: round, used: i, extra: i % 3, expiresAt: clock.now() + 500 + (i % 5) * 1000 };
       table.seek(key);
       table.save(key, state);

@@ -2,9 +2,16 @@ import type { State } from '../../algorithms/model.js';
 import { type Cancel, type Clock, TIMERS_END_WITH_REQUEST } from '../../base/clock.js';
 import { MAX_KEYS, Shard, tagOf } from './shard.js';
 
+export const ABSENT = -1;
+
 /** The directory uses up to 16 high bits of the hash, and a shard's tags use the low 16. */
 const MAX_DEPTH = 16;
+const ROW_MASK = 0xffff;
 const SHARDS_PER_SWEEP_STEP = 4;
+/** Hashing a key of up to this length takes less time than looking it up in a `Map`. */
+const MAX_SHORT_KEY_LENGTH = 16;
+/** A larger `Map` has chains of cache misses, doubles the memory per key, and pauses when it grows. */
+const MAX_INDEXED_KEYS = 65_536;
 
 /**
  * Holds state by key, in shards that split as they fill (extendible hashing). It drops expired keys a few shards at a
@@ -16,6 +23,12 @@ export class KeyTable {
   shard: Shard = new Shard(0, 0, 0);
   row = -1;
 
+  /**
+   * While the table is small, this maps each long key to its place. V8 keeps a string's hash in the string, so a key
+   * that is reused is not hashed again.
+   */
+  private longKeys: Map<string, number> | undefined = undefined;
+  private isLarge = false;
   private tag = 0;
   private directory: Shard[] = [this.shard];
   private depth = 0;
@@ -31,23 +44,35 @@ export class KeyTable {
     this.sweepInterval = sweepInterval;
   }
 
-  /** The table hashes keys itself, because a large `Map` has chains of cache misses and pauses when it doubles. */
   hashOf(key: string): number {
     let hash = this.seed;
     for (let i = 0; i < key.length; i++) hash = Math.imul(hash ^ (hash >>> 15) ^ key.charCodeAt(i), 0x9e3779b1);
     return hash ^ (hash >>> 16);
   }
 
+  /** Returns the shard for a hash or a place. */
   shardOf(hash: number): Shard {
     return this.directory[(hash >>> 16) >>> (MAX_DEPTH - this.depth)] as Shard;
   }
 
+  /**
+   * Returns the key's place, or `ABSENT`. The high 16 bits of a place select the shard, and `rowOf` gives
+   * the row. It is one number so that the fast path neither allocates nor stores a pointer.
+   */
+  placeOf(key: string): number {
+    if (key.length > MAX_SHORT_KEY_LENGTH && !this.isLarge) return this.longKeys?.get(key) ?? ABSENT;
+    const hash = this.hashOf(key);
+    // A row of -1 sets every bit, which gives `ABSENT`.
+    return (hash & ~ROW_MASK) | this.shardOf(hash).find(key, tagOf(hash));
+  }
+
   /** Sets `shard` and `row` for `key`, and returns whether the key is present. */
   seek(key: string): boolean {
-    const hash = this.hashOf(key);
+    const place = this.placeOf(key);
+    const hash = place === ABSENT ? this.hashOf(key) : place;
     this.tag = tagOf(hash);
     this.shard = this.shardOf(hash);
-    this.row = this.shard.find(key, this.tag);
+    this.row = place === ABSENT ? -1 : rowOf(place);
     return this.row >= 0;
   }
 
@@ -65,6 +90,7 @@ export class KeyTable {
   /** Keeps only these rows of `shard`. This invalidates the last `seek`. */
   retain(shard: Shard, rows: ArrayLike<number>): void {
     this.size -= shard.size - rows.length;
+    for (const key of shard.keys) if (key !== undefined) this.longKeys?.delete(key);
     this.install(shard.select(rows));
   }
 
@@ -104,6 +130,8 @@ export class KeyTable {
     this.directory = [this.shard];
     this.depth = 0;
     this.size = 0;
+    this.longKeys = undefined;
+    this.isLarge = false;
   }
 
   private insert(key: string): void {
@@ -123,7 +151,18 @@ export class KeyTable {
       this.seek(key);
     }
     this.row = this.shard.add(key, this.tag);
-    this.size++;
+    this.index(this.shard, this.row);
+    if (++this.size > MAX_INDEXED_KEYS) {
+      this.isLarge = true;
+      this.longKeys = undefined;
+    }
+  }
+
+  private index(shard: Shard, row: number): void {
+    const key = shard.keys[row] as string;
+    if (key.length <= MAX_SHORT_KEY_LENGTH || this.isLarge) return;
+    this.longKeys ??= new Map();
+    this.longKeys.set(key, (shard.prefix << (32 - shard.depth)) | row);
   }
 
   private split(shard: Shard): void {
@@ -144,6 +183,7 @@ export class KeyTable {
   private install(shard: Shard): void {
     const span = 1 << (this.depth - shard.depth);
     this.directory.fill(shard, shard.prefix * span, (shard.prefix + 1) * span);
+    if (this.longKeys !== undefined) for (const row of shard.rows()) this.index(shard, row);
   }
 
   private noteExpiry(shard: Shard, expiresAt: number): void {
@@ -179,4 +219,8 @@ export class KeyTable {
       this.scheduleSweep(this.earliestExpiry);
     }
   }
+}
+
+export function rowOf(place: number): number {
+  return place & ROW_MASK;
 }

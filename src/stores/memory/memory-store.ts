@@ -1,5 +1,6 @@
 import { type Clock, systemClock } from '../../base/clock.js';
-import type { Limit } from '../store.js';
+import type { BoundLimits, Limit } from '../store.js';
+import { BoundTables } from './bound-table.js';
 import type { KeyTable } from './key-table.js';
 import type { Snapshot, SnapshotRow } from './snapshot.js';
 import { TableRegistry } from './table-registry.js';
@@ -16,6 +17,10 @@ export function memoryStore(options: MemoryStoreOptions = {}): MemoryStore {
 export class MemoryStore extends TableStore {
   /** The state file saves and loads these tables in parts. */
   readonly tables = new TableRegistry();
+
+  bindAll(limits: readonly Limit[], clock?: Clock): BoundLimits {
+    return new BoundTables(limits.map((limit) => this.bind(limit, clock)));
+  }
 
   async copyUsage(from: Limit, to: Limit, clock: Clock = systemClock): Promise<void> {
     this.countersOf(to, clock);

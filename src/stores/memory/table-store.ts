@@ -7,7 +7,6 @@ import { checkFields, readCount } from '../../base/options.js';
 import { shareOf } from '../share.js';
 import {
   answerFor,
-  type BoundLimit,
   type InProcessStore,
   type Item,
   type Limit,
@@ -96,7 +95,7 @@ export class TableStore implements InProcessStore, Listenable<Events> {
     return [];
   }
 
-  bind(limit: Limit, clock: Clock = systemClock): BoundLimit {
+  bind(limit: Limit, clock: Clock = systemClock): BoundTable {
     return new BoundTable(this.countersOf(limit, clock), shareOf(limit, this.instances));
   }
 
