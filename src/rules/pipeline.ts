@@ -10,6 +10,7 @@ import type { Outcome } from './enforce/outcome.js';
 import type { Reporter } from './events.js';
 import type { IdentityResolver } from './identify/resolver.js';
 import type { Match, RuleMatcher } from './match/match.js';
+import type { Routes } from './match/routes.js';
 import type { ChargePlan } from './plan/charge-plan.js';
 import { planCharges } from './plan/plan.js';
 import { RequestContext } from './request/context.js';
@@ -30,6 +31,7 @@ export interface Endpoint {
 
 export interface Stages {
   readonly identities: IdentityResolver;
+  readonly routes: Routes;
   readonly matcher: RuleMatcher;
   readonly engine: Engine;
   readonly gateFor: GateChooser;
@@ -63,14 +65,17 @@ export class Pipeline {
 
   /** Finds who is calling, and the routes and rules that apply. */
   inspect<Native>(request: RequestView<Native>): Eventually<Match<Native>> {
-    const { identities, matcher, endpoint } = this.stages;
+    const { identities, routes, matcher, endpoint } = this.stages;
     const context = new RequestContext(request);
-    const match = matcher.match(context, identities.identify(context));
-    // What is slow to find out is fetched only now, when it is known that a matching rule or route needs it.
-    if (!match.identity.isUncertain || !(matcher.needsCaller(match) || endpoint?.serves(context)))
-      return this.addClaims(match);
-    return andThen(identities.lookUpCaller(context, match.identity), (found) =>
-      this.addClaims(matcher.rematch(match, match.identity.withCaller(found))),
+    const identity = identities.identify(context);
+    const facts = routes.route(context, identity);
+    // A caller is looked up only if a matching rule or route needs it.
+    const needsLookup =
+      identity.isUncertain &&
+      (matcher.needsCaller(facts) || routes.isForCallers(facts.routes) || endpoint?.serves(context));
+    if (!needsLookup) return this.addClaims(matcher.match(facts));
+    return andThen(identities.lookUpCaller(context, identity), (found) =>
+      this.addClaims(matcher.match({ ...facts, identity: identity.withCaller(found) })),
     );
   }
 

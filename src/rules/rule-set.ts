@@ -1,28 +1,24 @@
 import type { Clock } from '../base/clock.js';
 import { readFunction } from '../base/options.js';
-import { DEFAULT_MAX_WAITING, Engine } from '../limiter/engine.js';
+import type { Engine } from '../limiter/engine.js';
 import { DEFAULT_NAME } from '../limiter/limit-set.js';
-import { unnamedPath } from '../limiter/namespace.js';
 import type { ThresholdReached } from '../limiter/quotas/thresholds.js';
 import { readHeaderStyles } from '../signals/response-headers.js';
-import { TableStore } from '../stores/memory/table-store.js';
+import { CompiledPolicy } from './compile.js';
 import { Gates } from './enforce/gates.js';
 import { Reporter, type RuleEvents, type ThresholdEvent } from './events.js';
 import { DEFAULT_API_KEY_SOURCES, readApiKeySource } from './identify/api-keys.js';
-import { Callers } from './identify/callers.js';
+import type { Callers } from './identify/callers.js';
 import { AddressReader } from './identify/client-address.js';
 import { TokenVerifier } from './identify/jwt.js';
 import { cacheFor } from './identify/lookup/cache.js';
 import { CallerLookup } from './identify/lookup/lookup.js';
 import { IdentityResolver } from './identify/resolver.js';
-import { RuleMatcher } from './match/match.js';
 import { NO_ROUTES, type Routes } from './match/routes.js';
 import { type Endpoint, type GateChooser, Pipeline } from './pipeline.js';
-import { preflightSettings } from './plan/preflight.js';
 import { Responder } from './respond/responder.js';
-import { namesIn, RULE_OWNER, Rule } from './rule.js';
+import { namesIn, type Rule } from './rule.js';
 import type { PolicyConfig } from './schema/policy.js';
-import { planNamesIn } from './schema/references.js';
 
 /** Delivers webhooks in the background while a rule set is in force. */
 export interface WebhookSender {
@@ -64,29 +60,24 @@ export class RuleSet {
   readonly webhooks: WebhookSender | undefined;
   readonly tokens: TokenVerifier | undefined;
 
-  constructor(policy: PolicyConfig, { clock, warn, previous, addresses }: RuleSetOptions) {
-    const {
-      store = new TableStore({}),
-      callers = {},
-      apiKeyFrom = DEFAULT_API_KEY_SOURCES,
-      routeTable = NO_ROUTES,
-      callerLookup,
-    } = policy;
-    const engine = previous?.engine ?? new Engine(store, clock, DEFAULT_MAX_WAITING);
+  constructor(
+    policy: PolicyConfig,
+    options: RuleSetOptions,
+    compiled: CompiledPolicy = compileAtOnce(policy, options),
+  ) {
+    const { clock, warn, previous, addresses } = options;
+    const { apiKeyFrom = DEFAULT_API_KEY_SOURCES, routeTable = NO_ROUTES, callerLookup } = policy;
+    const { engine } = compiled;
     this.engine = engine;
     this.reporter = previous?.reporter ?? new Reporter();
-    const preflights = preflightSettings(policy);
-    this.rules = policy.rules.map(
-      (rule) =>
-        new Rule(rule, rule.name === undefined ? unnamedPath(store) : [RULE_OWNER, rule.name], engine, preflights),
-    );
+    this.rules = compiled.rules;
     this.addresses = addresses ?? new AddressReader(policy, warn);
-    this.callers = new Callers(callers);
+    this.callers = compiled.callers;
     this.lookup =
       callerLookup &&
       new CallerLookup(
         callerLookup,
-        planNamesIn(policy.rules),
+        compiled.planNames,
         previous?.lookup?.cache ?? cacheFor(callerLookup, engine),
         engine.clock,
         warn,
@@ -106,7 +97,8 @@ export class RuleSet {
     this.webhooks = usage?.webhooks;
     this.pipeline = new Pipeline({
       identities: this.identities,
-      matcher: new RuleMatcher(this.routes, this.rules),
+      routes: this.routes,
+      matcher: compiled.matcher,
       engine,
       gateFor: this.addPolicyGate(policy),
       responder: new Responder(engine, styles, policy.cors?.origins ?? []),
@@ -137,4 +129,10 @@ export class RuleSet {
     if (policy.rules.every((rule) => rule.gate === undefined)) return () => gate;
     return (plan) => (plan.some(({ kind }) => kind !== 'skipped') ? gate : undefined);
   }
+}
+
+function compileAtOnce(policy: PolicyConfig, { clock, previous }: RuleSetOptions): CompiledPolicy {
+  const compiled = new CompiledPolicy(policy, clock, previous?.engine);
+  for (const _step of compiled.compile());
+  return compiled;
 }

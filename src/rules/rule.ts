@@ -34,8 +34,6 @@ export class Rule {
   readonly key: KeyReader | undefined;
   /** It is missing if the rule has no limit. */
   readonly tiers: RuleTiers | undefined;
-  /** It is missing if the rule counts preflights as it does other requests. */
-  readonly preflightLimit: NamedLimit | undefined;
   /** The fields that the user has given as functions of the request. */
   readonly computedFields: readonly ComputableField[];
   /** It is missing if the rule refuses in the standard way. */
@@ -50,6 +48,9 @@ export class Rule {
   readonly needsBody: boolean;
   /** Whether it gives its requests a priority or a caller at a gate. */
   readonly setsAdmissionClass: boolean;
+  private readonly path: readonly string[];
+  private readonly preflights: LimitSettings;
+  private knownPreflightLimit: NamedLimit | undefined = undefined;
 
   /** `path` is the namespace of its counters. */
   constructor(config: RuleConfig, path: readonly string[], engine: Engine, preflights: LimitSettings) {
@@ -62,7 +63,8 @@ export class Rule {
     this.maxWait = readDuration('maxWait', maxWait);
     this.key = typeof key === 'function' ? undefined : new KeyReader(key, this.matcher);
     this.tiers = hasNoLimit(config) ? undefined : new RuleTiers(path, this.name, config, this.matcher, engine);
-    this.preflightLimit = createPreflightLimit(config, path, preflights);
+    this.path = path;
+    this.preflights = preflights;
     this.computedFields = COMPUTABLE_FIELDS.filter((field) => typeof config[field] === 'function');
     this.refusal = config.refusal && new RefusalTemplate(this.name, config.refusal);
     this.exempts = exempt && clientMatcher(exempt);
@@ -72,6 +74,13 @@ export class Rule {
     this.needsClaims = needsClaims(config);
     this.needsBody = needsBody(config);
     this.setsAdmissionClass = (priority ?? caller) !== undefined && (!dryRun || config.gate !== undefined);
+  }
+
+  /** It is missing if the rule counts preflights as it does other requests. */
+  get preflightLimit(): NamedLimit | undefined {
+    // Its size depends on the rules that come after this one, so it is made on first use.
+    this.knownPreflightLimit ??= createPreflightLimit(this.config, this.path, this.preflights);
+    return this.knownPreflightLimit;
   }
 
   /** Returns the quotas that are counted for this caller alone. */

@@ -30,20 +30,17 @@ export class Callers {
   private readonly byKey = new Map<string, Caller>();
   private readonly byKeyHash = new Map<string, Caller>();
   private readonly byCertificate = new Map<string, Caller>();
-  private readonly settings: Readonly<Record<string, CallerSettings>>;
+  private readonly settings = new Map<string, CallerSettings>();
   private byHashedName: ReadonlyMap<string, string> | undefined = undefined;
 
-  constructor(callers: Readonly<Record<string, CallerSettings>>) {
-    this.settings = callers;
-    for (const name in callers) {
-      const settings = callers[name] as CallerSettings;
-      const { apiKeys = [], apiKeyHashes = [], certificates = [] } = settings;
-      const caller = createCaller(name, clearKey('caller', name), settings);
-      this.byName.set(name, caller);
-      for (const key of apiKeys) this.byKey.set(flatCopy(key), caller);
-      for (const hash of apiKeyHashes) this.byKeyHash.set(hash, caller);
-      for (const holder of certificates) this.byCertificate.set(holder, caller);
-    }
+  add(name: string, settings: CallerSettings): void {
+    const { apiKeys = [], apiKeyHashes = [], certificates = [] } = settings;
+    const caller = createCaller(name, clearKey('caller', name), settings);
+    this.byName.set(name, caller);
+    this.settings.set(name, settings);
+    for (const key of apiKeys) this.byKey.set(flatCopy(key), caller);
+    for (const hash of apiKeyHashes) this.byKeyHash.set(hash, caller);
+    for (const holder of certificates) this.byCertificate.set(holder, caller);
   }
 
   /** Returns the name of the caller that is counted under `key`, or else the key itself. */
@@ -60,7 +57,7 @@ export class Callers {
   }
 
   settingsOf({ name }: Caller): CallerSettings {
-    return this.settings[name] as CallerSettings;
+    return this.settings.get(name) as CallerSettings;
   }
 
   /** Returns the callers that have any of these credentials. */

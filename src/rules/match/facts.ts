@@ -15,6 +15,15 @@ export interface RequestFacts<Native = unknown> {
   readonly aliases: readonly Segments[];
 }
 
+/** A condition by which an index can find a matcher. It holds only if one of the request's values fits a pattern. */
+export interface IndexKey {
+  /** Conditions with the same attribute read the same values. */
+  readonly attribute: string;
+  readonly patterns: readonly string[];
+  /** Returns `undefined` if the request may have any value. */
+  readonly read: (facts: RequestFacts) => readonly (string | undefined)[] | undefined;
+}
+
 /** Returns every path that a restriction must cover, or `undefined` if the request might be taken for any path. */
 export function possiblePaths({ context, aliases }: RequestFacts): readonly Segments[] | undefined {
   const readings = context.path?.loose;

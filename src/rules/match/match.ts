@@ -1,10 +1,8 @@
 import { andThen, type Eventually } from '../../base/eventually.js';
-import type { Identity } from '../identify/identity.js';
-import type { RequestContext } from '../request/context.js';
 import type { Rule } from '../rule.js';
 import type { RequestFacts } from './facts.js';
 import { MatchIndex } from './match-index.js';
-import type { Routes } from './routes.js';
+import { Matcher } from './matcher.js';
 
 /** This is a request, with the routes and the rules that apply to it. */
 export interface Match<Native = unknown> extends RequestFacts<Native> {
@@ -12,26 +10,37 @@ export interface Match<Native = unknown> extends RequestFacts<Native> {
   readonly rules: readonly Rule[];
 }
 
-/** This is the match stage. It finds a request's routes first, because rules can name them. */
+/** Finds the rules that apply to a request whose routes are known. */
 export class RuleMatcher {
-  private readonly routes: Routes;
-  private readonly hasBodyRules: boolean;
-  private readonly rules: MatchIndex<Rule>;
+  private readonly rules = new MatchIndex<Rule>();
+  /** It has the conditions of the rules that need the caller, less those on the caller, and each set of them once. */
+  private readonly needingCaller = new MatchIndex<{ matcher: Matcher }>();
+  /** It is missing if no caller is ever looked up. */
+  private readonly callerConditions: Set<string> | undefined;
+  private hasBodyRules = false;
 
-  constructor(routes: Routes, rules: readonly Rule[]) {
-    this.routes = routes;
-    this.hasBodyRules = rules.some(({ needsBody }) => needsBody);
-    this.rules = new MatchIndex(rules);
+  constructor(hasLookup: boolean) {
+    this.callerConditions = hasLookup ? new Set() : undefined;
   }
 
-  match<Native>(context: RequestContext<Native>, identity: Identity): Match<Native> {
-    const facts = this.routes.route(context, identity);
-    return { context, identity, routes: facts.routes, aliases: facts.aliases, rules: this.rules.matching(facts) };
+  add(rule: Rule): void {
+    this.rules.add(rule);
+    this.hasBodyRules ||= rule.needsBody;
+    if (!rule.needsCaller || this.callerConditions === undefined) return;
+    const conditions = { ...rule.config.match, caller: undefined };
+    const json = JSON.stringify(conditions);
+    if (!this.callerConditions.has(json)) this.needingCaller.add({ matcher: new Matcher(conditions) });
+    this.callerConditions.add(json);
   }
 
-  /** Says whether it matters who the caller is. */
-  needsCaller({ rules, routes }: Match): boolean {
-    return rules.some(({ needsCaller }) => needsCaller) || this.routes.isForCallers(routes);
+  match<Native>(facts: RequestFacts<Native>): Match<Native> {
+    const { context, identity, routes, aliases } = facts;
+    return { context, identity, routes, aliases, rules: this.rules.matching(facts) };
+  }
+
+  /** Says whether it matters to any rule who the caller is. */
+  needsCaller(facts: RequestFacts): boolean {
+    return this.needingCaller.matching(facts).length > 0;
   }
 
   needsBody({ rules }: Match): boolean {
@@ -44,12 +53,5 @@ export class RuleMatcher {
       ...match,
       rules: match.rules.filter(({ needsBody, matcher }) => !needsBody || matcher.mayMatch(match)),
     }));
-  }
-
-  /** While the caller was uncertain, every condition on it may have held. Knowing it can only rule some out. */
-  rematch<Native>({ context, routes, aliases, rules }: Match<Native>, identity: Identity): Match<Native> {
-    const match = { context, identity, routes, aliases, rules };
-    if (!rules.some(({ matcher }) => matcher.namesCallers)) return match;
-    return { ...match, rules: rules.filter(({ matcher }) => matcher.mayMatch(match)) };
   }
 }

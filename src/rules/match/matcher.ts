@@ -1,6 +1,6 @@
 import { readHostPattern } from '../request/host.js';
 import type { Conditions, MatchConfig } from '../schema/match.js';
-import { possiblePaths, type RequestFacts } from './facts.js';
+import { type IndexKey, possiblePaths, type RequestFacts } from './facts.js';
 import { FieldCondition } from './field-condition.js';
 import { anyGlob, type TextTest } from './glob.js';
 import { PathPattern } from './path-pattern.js';
@@ -21,15 +21,14 @@ export function nameTest(names: readonly string[]): NameTest {
  */
 export class Matcher {
   readonly paths: readonly PathPattern[] | undefined;
-  /** These are names, and patterns with `*`. */
-  readonly hosts: readonly string[] | undefined;
-  /** This is set if it matches only on these routes. */
-  readonly routes: readonly string[] | undefined;
   readonly methods: ReadonlySet<string> | undefined;
   /** It has simple paths and no other condition, so an index that finds it has shown that it may match. */
   readonly isSimple: boolean;
   /** This is true if it has a condition on the caller, even among its exceptions. */
   readonly namesCallers: boolean;
+  private readonly config: MatchConfig;
+  /** These are names, and patterns with `*`. */
+  private readonly hosts: readonly string[] | undefined;
   private readonly hasRoute: NameTest | undefined;
   private readonly hasCaller: NameTest | undefined;
   private readonly hasHost: TextTest | undefined;
@@ -39,20 +38,11 @@ export class Matcher {
   /** It has `/**`, which also covers a path that cannot be read. */
   private readonly hasEveryPath: boolean;
 
-  constructor({
-    path,
-    method,
-    host,
-    header = {},
-    query = {},
-    body = {},
-    route,
-    caller,
-    except = [],
-  }: MatchConfig = {}) {
+  constructor(config: MatchConfig = {}) {
+    const { path, method, host, header = {}, query = {}, body = {}, route, caller, except = [] } = config;
+    this.config = config;
     this.paths = path?.map((text) => new PathPattern('path', text));
     this.hasEveryPath = path?.some((text) => /^\/+\*\*\/*$/.test(text)) ?? true;
-    this.routes = route?.includes(ANY) ? undefined : route;
     this.hasRoute = route && nameTest(route);
     this.hasCaller = caller && nameTest(caller);
     // Servers answer HEAD with their GET handler.
@@ -71,6 +61,24 @@ export class Matcher {
       others.every((other) => other === undefined) && (this.paths ?? []).every(({ isSimple }) => isSimple);
   }
 
+  /** A condition on the body is left out, since rules are first matched before the body is read. */
+  indexKeys(): IndexKey[] {
+    const { route, caller, header = {} } = this.config;
+    const keys: IndexKey[] = [];
+    if (route) keys.push({ attribute: 'route', patterns: route, read: ({ routes }) => routes });
+    if (caller) keys.push({ attribute: 'caller', patterns: caller, read: possibleCallers });
+    if (this.hosts) keys.push({ attribute: 'host', patterns: this.hosts, read: possibleHosts });
+    for (const [written, patterns] of Object.entries(header)) {
+      const name = written.toLowerCase();
+      keys.push({
+        attribute: `header:${name}`,
+        patterns,
+        read: ({ context }) => valuesIn(context.request.header(name)),
+      });
+    }
+    return [...keys, ...this.fields.flatMap((field) => field.indexKey() ?? [])];
+  }
+
   /** Says whether some server might take the request for one that matches. */
   mayMatch(facts: RequestFacts): boolean {
     const { methods, hasRoute } = this;
@@ -83,7 +91,7 @@ export class Matcher {
       (this.hasHost === undefined || context.hosts.some((name) => this.mayHaveHost(name))) &&
       (hasRoute === undefined || facts.routes.some(hasRoute)) &&
       (this.hasCaller?.(facts.identity.caller?.name) !== false || facts.identity.isUncertain) &&
-      this.headers.every(([name, test]) => anyValuePasses(context.request.header(name), test)) &&
+      this.headers.every(([name, test]) => valuesIn(context.request.header(name)).some(test)) &&
       this.fields.every((field) => field.mayHold(context)) &&
       !this.exceptions.some((exception) => exception.surelyMatches(facts))
     );
@@ -158,8 +166,15 @@ function wholeValuePasses(value: string | undefined, test: TextTest): boolean {
 }
 
 /** A repeated header comes joined by commas, and a server may read any one of its values. */
-function anyValuePasses(value: string | undefined, test: TextTest): boolean {
-  return (
-    value !== undefined && (test(value) || (value.includes(',') && value.split(',').some((one) => test(one.trim()))))
-  );
+function valuesIn(header: string | undefined): string[] {
+  if (header === undefined) return [];
+  return header.includes(',') ? [header, ...header.split(',').map((one) => one.trim())] : [header];
+}
+
+function possibleCallers({ identity }: RequestFacts): (string | undefined)[] | undefined {
+  return identity.isUncertain ? undefined : [identity.caller?.name];
+}
+
+function possibleHosts({ context: { hosts } }: RequestFacts): readonly (string | undefined)[] | undefined {
+  return hosts.includes(undefined) ? undefined : hosts;
 }

@@ -27,28 +27,25 @@ interface PartialPrefix {
 
 /** Holds the gateway's routes. The first that matches takes a request. */
 export class RouteTable implements Routes {
-  private readonly index: MatchIndex<Entry>;
+  private readonly index = new MatchIndex<Entry>();
   private readonly partialPrefixes = new Map<string | undefined, readonly PartialPrefix[]>();
-  private readonly forCallers: ReadonlySet<string | undefined>;
-  private readonly hasMethods: boolean;
-  private readonly hasHosts: boolean;
+  private readonly forCallers = new Set<string | undefined>();
+  private hasMethods = false;
+  private hasHosts = false;
 
   constructor(routes: readonly NamedRoute[]) {
-    this.index = new MatchIndex(
-      routes.map(({ name = '', ...conditions }) => ({
-        name,
-        matcher: new Matcher(conditions),
-        isForHead: conditions.method?.includes('HEAD') === true && !conditions.method.includes('GET'),
-        onlyRoute: [name],
-      })),
-    );
-    this.forCallers = new Set(routes.filter(({ access }) => access === 'callers').map(({ name = '' }) => name));
-    this.hasMethods = routes.some(({ method }) => method !== undefined);
-    this.hasHosts = routes.some(({ host }) => host !== undefined);
-    for (const { name = '', stripPrefix = [] } of routes) {
-      const partial = typeof stripPrefix === 'number' ? [] : stripPrefix.filter((prefix) => prefix.endsWith('*'));
-      if (partial.length > 0) this.partialPrefixes.set(name, partial.map(readPartialPrefix));
-    }
+    for (const route of routes) this.add(route);
+  }
+
+  add({ name = '', access, stripPrefix = [], ...conditions }: NamedRoute): void {
+    const { method, host } = conditions;
+    const isForHead = method?.includes('HEAD') === true && !method.includes('GET');
+    this.index.add({ name, matcher: new Matcher(conditions), isForHead, onlyRoute: [name] });
+    if (access === 'callers') this.forCallers.add(name);
+    this.hasMethods ||= method !== undefined;
+    this.hasHosts ||= host !== undefined;
+    const partial = typeof stripPrefix === 'number' ? [] : stripPrefix.filter((prefix) => prefix.endsWith('*'));
+    if (partial.length > 0) this.partialPrefixes.set(name, partial.map(readPartialPrefix));
   }
 
   route<Native>(context: RequestContext<Native>, identity: Identity): RequestFacts<Native> {

@@ -4,8 +4,8 @@ import { createLimit, type NamedLimit } from '../../limiter/limit.js';
 import { type LimitSettings, readLimit } from '../../limiter/limit-options.js';
 import { limitOptionsOf } from '../schema/limit.js';
 import { isNamedCost } from '../schema/named-costs.js';
-import type { PolicyConfig } from '../schema/policy.js';
 import { limitsIn, type RuleConfig } from '../schema/rule.js';
+import type { CallerSettings } from '../schema/settings.js';
 
 export const PREFLIGHT_KEY_PREFIX = 'preflight:';
 
@@ -18,18 +18,27 @@ interface Allowance {
   readonly atOnce: number;
 }
 
-/** Returns a token bucket that admits a preflight for each request that any tier or caller in the policy may send. */
-export function preflightSettings({ rules, callers = {} }: PolicyConfig): LimitSettings {
-  let [limit, burst] = [LEAST, LEAST];
-  const cover = (allowance: Allowance | undefined): void => {
-    limit = Math.max(limit, allowance?.perSecond ?? 0);
-    burst = Math.max(burst, allowance?.atOnce ?? 0);
-  };
-  for (const rule of rules) tightestOfEachTier(rule).forEach(cover);
-  for (const name in callers) {
-    for (const own of Object.values(callers[name]?.limits ?? {})) cover(allowanceOf(own));
+/** Sizes a token bucket that admits a preflight for each request that any tier or caller in the policy may send. */
+export class PreflightBucket {
+  /** These are final once the whole policy has been covered. */
+  readonly settings: { -readonly [Field in keyof LimitSettings]: LimitSettings[Field] } = readLimit({
+    limit: LEAST,
+    per: '1s',
+  });
+
+  coverRule(rule: RuleConfig): void {
+    for (const allowance of tightestOfEachTier(rule)) this.cover(allowance);
   }
-  return { ...readLimit({ limit: LEAST, per: '1s' }), limit, burst };
+
+  coverCaller({ limits = {} }: CallerSettings): void {
+    for (const own of Object.values(limits)) this.cover(allowanceOf(own));
+  }
+
+  private cover(allowance: Allowance | undefined): void {
+    const { settings } = this;
+    settings.limit = Math.max(settings.limit, allowance?.perSecond ?? 0);
+    settings.burst = Math.max(settings.burst, allowance?.atOnce ?? 0);
+  }
 }
 
 /** Returns `undefined` for a rule that matches only OPTIONS, whose own limits are meant for preflights. */

@@ -1,7 +1,7 @@
 import { OptionError } from '../../base/errors.js';
 import { andThen, type Eventually } from '../../base/eventually.js';
 import { bearerTokenIn } from './authorization.js';
-import { MAX_BODY_BYTES, type ParsedBody } from './body.js';
+import { MAX_BODY_BYTES, ParsedBody } from './body.js';
 import { hostNameOf } from './host.js';
 import { readMethods } from './method.js';
 import { type PathReadings, readPath, readQuery, splitTarget } from './path.js';
@@ -20,6 +20,7 @@ export class RequestContext<Native = unknown> {
   private knownMethods: readonly string[] | undefined = undefined;
   private knownHosts: HostNames | undefined = undefined;
   private knownQuery: URLSearchParams | undefined = undefined;
+  private knownForm: ParsedBody | undefined = undefined;
 
   constructor(request: RequestView<Native>) {
     this.request = request;
@@ -54,6 +55,12 @@ export class RequestContext<Native = unknown> {
   get query(): URLSearchParams {
     this.knownQuery ??= readQuery(this.request.target);
     return this.knownQuery;
+  }
+
+  /** Servers read a query's parameters as they do a form's fields. */
+  get queryAsForm(): ParsedBody {
+    this.knownForm ??= new ParsedBody({ fields: [...this.query] });
+    return this.knownForm;
   }
 
   get host(): string {

@@ -154,22 +154,22 @@ function checkCredentials(callers: Fields, complain: Complain): void {
 }
 
 /** The names that a caller's plan can refer to. */
-export interface PlanNames {
-  readonly tiers: ReadonlySet<string>;
+export class PlanNames {
+  readonly tiers: Set<string> = new Set();
   /** The limits that are counted by caller. */
-  readonly limits: ReadonlySet<string>;
-}
+  readonly limits: Set<string> = new Set();
 
-export function planNamesIn(rules: readonly Fields[]): PlanNames {
-  return {
-    tiers: new Set(rules.flatMap((rule) => recordsIn(rule.tiers).map(([name]) => name))),
-    limits: new Set(rules.flatMap(limitsIn).flatMap(({ name, key }) => (namesCaller(key) ? [name] : []))),
-  };
+  addFrom(rule: Fields): void {
+    for (const [name] of recordsIn(rule.tiers)) this.tiers.add(name);
+    for (const { name, key } of limitsIn(rule)) if (namesCaller(key)) this.limits.add(name);
+  }
 }
 
 /** Checks the tiers and limits that callers name. */
 function checkPlans(callers: Fields, rules: readonly Fields[], complain: Complain): void {
-  const { tiers, limits: limitNames } = planNamesIn(rules);
+  const names = new PlanNames();
+  for (const rule of rules) names.addFrom(rule);
+  const { tiers, limits: limitNames } = names;
   let suggestions = 0;
   const advise = (word: string, known: ReadonlySet<string>, otherwise: string): string =>
     known.size > 0 && suggestions++ < MAX_SUGGESTIONS ? suggest(word, [...known]) : otherwise;
