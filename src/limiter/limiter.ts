@@ -21,7 +21,7 @@ type TakeOptions = Api.TakeOptions<string>;
 type WaitOptions = Api.WaitOptions<string>;
 type Events = Api.LimiterEvents<string>;
 
-const NO_OPTIONS: TakeOptions = {};
+const NO_OPTIONS: WaitOptions = {};
 const TAKE_FIELDS = ['cost', 'limits'];
 const WAIT_FIELDS = [...TAKE_FIELDS, 'maxWait', 'signal', 'caller', 'weight'];
 
@@ -72,9 +72,10 @@ export class KeyedLimiter implements Api.SyncLimiter {
     return this.takeInEngine(key, options) as Decision;
   }
 
-  async wait(key: Keys, options: WaitOptions = {}): Promise<Decision> {
+  async wait(key: Keys, options: WaitOptions = NO_OPTIONS): Promise<Decision> {
     const items = refuseSlots('wait', this.items(key, options, WAIT_FIELDS));
-    return this.chargeOrThrow(key, await this.engine.waiting.wait(items, readWaitSettings(options))).decision;
+    const waiting = this.engine.waiting.wait(items, readWaitSettings(options));
+    return this.chargeOrThrow(key, waiting instanceof Promise ? await waiting : waiting).decision;
   }
 
   wrap<Args extends unknown[], Result>(
@@ -108,7 +109,7 @@ export class KeyedLimiter implements Api.SyncLimiter {
     };
   }
 
-  async reserve(key: Keys, options: WaitOptions = {}): Promise<Api.Reservation> {
+  async reserve(key: Keys, options: WaitOptions = NO_OPTIONS): Promise<Api.Reservation> {
     const items = this.provisionalUnderBan(this.items(key, options, WAIT_FIELDS));
     const settings = readWaitSettings(options);
     settings.signal?.throwIfAborted();

@@ -17,11 +17,6 @@ export class BanTable {
     this.table = new KeyTable(clock, SWEEP_INTERVAL_MS);
   }
 
-  /** Returns whether the key has a row. Its ban may have ended. */
-  has(key: string): boolean {
-    return this.table.size > 0 && this.table.placeOf(key) !== ABSENT;
-  }
-
   timeLeft(key: string): number {
     const { row } = this;
     return this.load(key) ? Math.max(0, (row.used > 0 ? row.time + row.extra : row.expiresAt) - this.clock.now()) : 0;

@@ -3,7 +3,6 @@ import { type Answer, type Counter, createCounter, FITS } from '../../algorithms
 import { keepsEntries } from '../../algorithms/state.js';
 import type { Clock } from '../../base/clock.js';
 import type { BoundLimit, BoundLimits, Item, Limit } from '../store.js';
-import type { BanTable } from './ban-table.js';
 import type { CounterTable } from './counter-table.js';
 import { ABSENT, type KeyTable, rowOf } from './key-table.js';
 
@@ -13,7 +12,7 @@ export class BoundTable implements BoundLimit {
   readonly clock: Pick<Clock, 'now'>;
   private readonly counters: CounterTable;
   private readonly table: KeyTable;
-  private readonly bans: BanTable;
+  private readonly bans: KeyTable;
   /** The largest cost that `chargePlain` can handle. */
   private readonly maxPlainCost: number;
   private readonly isQuota: boolean;
@@ -24,7 +23,7 @@ export class BoundTable implements BoundLimit {
     const { algorithm } = limit;
     this.counters = counters;
     this.table = counters.table;
-    this.bans = counters.bans;
+    this.bans = counters.bans.table;
     this.clock = counters.clock;
     this.counter = createCounter(limit, counters.counter.algorithm, counters.counter.entries);
     this.maxPlainCost = algorithm === 'leaky-bucket' || keepsEntries(algorithm) ? 0 : limit.maxCost;
@@ -35,18 +34,18 @@ export class BoundTable implements BoundLimit {
 
   take(key: string, cost: number): Answer | undefined {
     const { counter } = this;
+    counter.now = this.clock.now();
     if (this.load(key, cost)) {
-      counter.now = this.clock.now();
-      const mustSave = this.isInPeriod() && chargePlain(counter);
-      if (mustSave) this.save();
-      if (this.answersDenials || (mustSave && counter.status === FITS)) return counter;
+      if (chargePlain(counter)) this.save();
+      if (counter.status === FITS || this.answersDenials) return counter;
     }
     return this.isQuota ? undefined : this.takeInFull(key, cost);
   }
 
-  /** Copies the key's row to `counter`. Returns false if `chargePlain` cannot decide the call. */
+  /** Copies the key's row to `counter`, whose `now` must be set. Returns false if `chargePlain` cannot decide the call. */
   load(key: string, cost: number): boolean {
-    if (cost === 0 || cost > this.maxPlainCost || this.bans.has(key)) return false;
+    if (cost === 0 || cost > this.maxPlainCost) return false;
+    if ((this.bans.size > 0 || this.isQuota) && this.isExceptional(key)) return false;
     const { table, counter } = this;
     const place = table.placeOf(key);
     if (place === ABSENT) return false;
@@ -56,16 +55,16 @@ export class BoundTable implements BoundLimit {
     return true;
   }
 
-  /** Returns false if a quota's period has ended, so that the limiter must bring its calendar up to date. */
-  isInPeriod(): boolean {
-    if (!this.isQuota) return true;
-    const { now, params } = this.counter;
-    return now >= (params.calendar[1] as number) && now < (params.calendar[2] as number);
-  }
-
   save(): void {
     const { table, place } = this;
     table.write(table.shardOf(place), rowOf(place), this.counter);
+  }
+
+  /** Returns whether the key may be banned, or a quota's period has ended and its calendar is out of date. */
+  private isExceptional(key: string): boolean {
+    const { now, params } = this.counter;
+    if (this.isQuota && !(now >= (params.calendar[1] as number) && now < (params.calendar[2] as number))) return true;
+    return this.bans.size > 0 && this.bans.placeOf(key) !== ABSENT;
   }
 
   private takeInFull(key: string, cost: number): Answer {
@@ -97,10 +96,9 @@ export class BoundTables implements BoundLimits {
       const table = tables[index] as BoundTable;
       const { key, cost } = items[index] as Item;
       const { counter, clock } = table;
-      if (!table.load(key, cost)) return undefined;
       // Reading the clock takes as long as charging a limit.
       counter.now = clock === previous?.clock ? previous.counter.now : clock.now();
-      if (!table.isInPeriod() || !chargePlain(counter) || counter.status !== FITS) return undefined;
+      if (!table.load(key, cost) || !chargePlain(counter) || counter.status !== FITS) return undefined;
       previous = table;
     }
     for (let index = 0; index < tables.length; index++) (tables[index] as BoundTable).save();
