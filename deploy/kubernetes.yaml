@@ -105,7 +105,7 @@ spec:
   ports:
     - { name: http, port: 80, targetPort: http }
 ---
-# The policy believes what any private address says of a client's, so only the ingress controller may connect.
+# The policy trusts X-Forwarded-For from any private address, so only the ingress controller may connect.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -36,7 +36,7 @@ paths:
   /v1/reserve:
     post:
       operationId: reserve
-      summary: Takes, and returns the means to correct the cost and to free the slots
+      summary: Charges like take, and returns a reservation to settle later
       requestBody:
         required: true
         content:
@@ -117,7 +117,7 @@ paths:
   /v1/usage:
     post:
       operationId: usage
-      summary: Says where a known caller stands on each of its quotas
+      summary: Returns a known caller's usage of each of its quotas
       requestBody:
         required: true
         content:
@@ -250,7 +250,7 @@ components:
           description: The limit with the longest wait, or with the fewest such calls left. Null if none counted.
         limit: { type: [number, "null"], description: Null if there is none. }
         remaining: { type: [integer, "null"], description: The whole units that could be taken now. Null if unlimited. }
-        resetMs: { type: integer, description: Until the limit is whole again. }
+        resetMs: { type: integer, description: The time until the whole limit is available again. }
         retryAfterMs: { type: [integer, "null"], description: 0 if allowed. Null if no wait helps. }
         degraded: { type: boolean, description: The shared store was not reached. }
         overage: { type: boolean, description: The call passed beyond a quota's allowance. }
