@@ -1,11 +1,17 @@
-// The gateway beside its peers in each protocol, and beside itself with a large policy or an access log.
+// The gateway beside its peers in each protocol, and beside itself with workers, a large policy or an access log.
 import { Buffer } from 'node:buffer';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import { h2load, wrk } from './lib/load.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { findProgram } from '../scripts/programs.js';
+import { freePort, kill, until } from '../test/support/processes.js';
+import { report } from './lib/harness.js';
+import { download, h2load, longestWait, wrk } from './lib/load.js';
 import { AMPLE, oneRule, onRig } from './lib/rig.js';
 
 const [RULES, CALLERS] = [1000, 100_000];
+const [RELOADED, RELOADS] = [10_000, 3];
+const FAST_PROXY = ['--experimental.fastProxy=true'];
 const HELLO_BYTES = '{"hello":"world"}'.length;
 /** This is a gRPC message whose one field is a text of 32 bytes. */
 const MESSAGE = Buffer.concat([Buffer.from([0, 0, 0, 0, 34, 10, 32]), Buffer.alloc(32, 'a')]);
@@ -26,32 +32,88 @@ const MANY_CALLERS = `
 
 export function gateway() {
   return onRig(async (rig) => {
-    rig.race('limit and proxy', await besideFastify(rig, AMPLE), byScript(rig, SMALL_GET));
-    rig.race('refuse', await besideFastify(rig, 1), byScript(rig, SMALL_GET, 429));
+    const { rivals, beside } = await http1Proxies(rig, AMPLE);
+    rig.race('limit and proxy', rivals, byScript(rig, SMALL_GET), { beside });
+  });
+}
+
+export function gatewayRefusals() {
+  return onRig(async (rig) => {
+    const { rivals, beside } = await http1Proxies(rig, 1);
+    rig.race('refuse', rivals, byScript(rig, SMALL_GET, 429), { beside });
   });
 }
 
 export function gatewayBodies() {
   return onRig(async (rig) => {
-    const passing = await besideFastify(rig, AMPLE);
-    rig.race('limit and proxy a POST of 1 kB', passing, byScript(rig, POST));
-    rig.race('limit and proxy a response of 100 kB', passing, byScript(rig, LARGE_GET));
+    const { rivals, beside } = await http1Proxies(rig, AMPLE);
+    rig.race('limit and proxy a POST of 1 kB', rivals, byScript(rig, POST), { beside });
+    rig.race('limit and proxy a response of 100 kB', rivals, byScript(rig, LARGE_GET), { beside });
   });
 }
 
 export function gatewayHttp2() {
   return onRig(async (rig) => {
-    const urls = await besideTraefik(rig);
-    urls['traefik with fastProxy'] = await rig.traefik(AMPLE, ['--experimental.fastProxy=true']);
-    rig.race('limit and proxy HTTP/2', urls, h2load('/', HELLO_BYTES));
+    const { rivals, beside } = await proxies(rig, AMPLE, 'http2');
+    rivals['traefik with fastProxy'] = await rig.traefik(AMPLE, FAST_PROXY);
+    rig.race('limit and proxy HTTP/2', rivals, h2load('/', HELLO_BYTES), { beside });
   });
 }
 
 export function gatewayGrpc() {
   return onRig(async (rig) => {
     await rig.startGrpcUpstream();
+    const { rivals, beside } = await proxies(rig, AMPLE, 'http2');
     const call = ['-d', rig.write('message', MESSAGE), '-H', 'content-type: application/grpc', '-H', 'te: trailers'];
-    rig.race('limit and proxy unary gRPC', await besideTraefik(rig), h2load('/test.Echo/Unary', MESSAGE.length, call));
+    rig.race('limit and proxy unary gRPC', rivals, h2load('/test.Echo/Unary', MESSAGE.length, call), { beside });
+  });
+}
+
+/** The primary and its workers share one core, so this shows what it costs to keep the counts in another process. */
+export function gatewayWorkers() {
+  return onRig(async (rig) => {
+    const urls = {
+      'two workers': await rig.headgate(oneRule(AMPLE), { flags: ['--workers', '2'] }),
+      'one process': await rig.headgate(oneRule(AMPLE)),
+    };
+    // Each worker has its own code to compile.
+    byScript(rig, SMALL_GET)(urls['two workers'], 4);
+    rig.race('limit and proxy', urls, byScript(rig, SMALL_GET));
+  });
+}
+
+/** One client sends a request after another while a large policy is reloaded, and the slowest is timed. */
+export function gatewayReload() {
+  return onRig(async (rig) => {
+    const paths = Array.from({ length: RELOADED }, (_, index) => ({ name: `r${index}`, path: `/r${index}/**` }));
+    const policies = {
+      rules: (limit) => ({ rules: paths.map(({ name, path }) => ({ name, match: { path }, limit, per: '1h' })) }),
+      routes: (limit) => ({
+        ...oneRule(limit),
+        gateway: { routes: paths.map((route) => ({ ...route, upstream: rig.upstream })) },
+      }),
+    };
+    for (const [kind, policyWith] of Object.entries(policies)) {
+      const admin = { listen: `127.0.0.1:${await freePort()}` };
+      const url = `${await rig.headgate({ ...policyWith(AMPLE), admin })}/r0/items`;
+      const reload = async (limit) => {
+        await until(async () => (await download(url))['x-ratelimit-limit'] === `${limit}`, 'the reload');
+        // Some of a reload's work comes after the switch.
+        await sleep(1200);
+      };
+      for (let count = 0; count < 500; count++) await download(url);
+      const waits = [];
+      for (let limit = AMPLE + 1; limit <= AMPLE + RELOADS; limit++) {
+        rig.writePolicy(new URL(url).port, { ...policyWith(limit), admin });
+        waits.push(await longestWait(url, () => reload(limit)));
+      }
+      report(
+        `${RELOADS} reloads of ${RELOADED} ${kind}`,
+        { 'the longest request': Math.max(...waits) },
+        { unit: 'ms' },
+      );
+      await kill(rig.children.at(-1));
+    }
   });
 }
 
@@ -72,7 +134,7 @@ export function gatewayAccessLog() {
       'with an access log': await rig.headgate({ ...oneRule(AMPLE), gateway: { accessLog } }),
       without: await rig.headgate(oneRule(AMPLE)),
     };
-    rig.race('limit and proxy', urls, byScript(rig, SMALL_GET), 11);
+    rig.race('limit and proxy', urls, byScript(rig, SMALL_GET), { rounds: 11 });
     if (statSync(accessLog).size === 0) throw new Error('Nothing was logged');
   });
 }
@@ -81,17 +143,21 @@ function byScript(rig, script, status = 200) {
   return wrk(rig.write('load.lua', script), status);
 }
 
-async function besideFastify(rig, limit) {
-  return {
-    headgate: await rig.headgate(oneRule(limit)),
-    fastify: await rig.fastify(limit),
-    nginx: await rig.nginx(limit),
+/** The ratio is to the best of the `rivals`. nginx is there to show what the machine can do. */
+async function proxies(rig, limit, nginxListens) {
+  const rivals = { headgate: await rig.headgate(oneRule(limit)), traefik: await rig.traefik(limit) };
+  const beside = {
+    'headgate on Node 24': await rig.headgate(oneRule(limit), { node: findProgram('node') }),
+    nginx: await rig.nginx(limit, nginxListens),
   };
+  return { rivals, beside };
 }
 
-async function besideTraefik(rig) {
-  const headgate = await rig.headgate(oneRule(AMPLE));
-  return { headgate, traefik: await rig.traefik(AMPLE), nginx: await rig.nginx(AMPLE, 'http2') };
+async function http1Proxies(rig, limit) {
+  const { rivals, beside } = await proxies(rig, limit);
+  rivals['traefik with fastProxy'] = await rig.traefik(limit, FAST_PROXY);
+  rivals.fastify = await rig.fastify(limit);
+  return { rivals, beside };
 }
 
 function largePolicy() {

@@ -1,13 +1,12 @@
 // What metrics and the dashboard cost: the same gateway with and without an admin section, and a limiter watched or not.
 import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
-import { Agent, get } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { findProgram } from '../scripts/programs.js';
 import { freePort, start } from '../test/support/processes.js';
 import { compare, inOwnProcess, report } from './lib/harness.js';
+import { download, longestWait } from './lib/load.js';
 import { AMPLE, LOAD_CORE, onRig } from './lib/rig.js';
 
 const WORKER = fileURLToPath(new URL('metrics-worker.js', import.meta.url));
@@ -16,7 +15,6 @@ const KINDS = ['scraped', 'off', 'with a dashboard open'];
 const COUNTED = /^headgate_requests_total\S+ [1-9]\d\d/m;
 const ADDRESSES = 50_000;
 const [ROUTES, QUIET_SECONDS] = [10_000, 5];
-const agent = new Agent({ keepAlive: true });
 
 /** Each address in turn, so that the rankings never meet a key that they hold: their worst case. */
 const CROWD = `
@@ -47,17 +45,19 @@ export function metricsRoutes(command) {
     const names = Array.from({ length: ROUTES }, (_, index) => `r${index}`);
     const routes = names.map((name) => ({ name, path: `/${name}`, upstream: rig.upstream }));
     const listen = `127.0.0.1:${await freePort()}`;
-    const url = await rig.headgate({ rules: [rule('all', AMPLE)], gateway: { routes }, admin: { listen } }, command);
-    const child = rig.children.at(-1);
+    const url = await rig.headgate(
+      { rules: [rule('all', AMPLE)], gateway: { routes }, admin: { listen } },
+      { command },
+    );
     const watch = async () => {
       for (let second = 0; second < QUIET_SECONDS; second++)
         await Promise.all([sleep(1000), read(`http://${listen}/api/overview`)]);
     };
     const measure = async (title) => {
       await sleep(2000);
-      const before = cpuSeconds(child);
+      const before = rig.cpuSeconds(url);
       await sleep(1000 * QUIET_SECONDS);
-      report(title, { idle: (100 * (cpuSeconds(child) - before)) / QUIET_SECONDS }, { unit: '% of a core' });
+      report(title, { idle: (100 * (rig.cpuSeconds(url) - before)) / QUIET_SECONDS }, { unit: '% of a core' });
       const waits = {
         'a dashboard open': await longestWait(`${url}/r0`, watch),
         'a scrape': await longestWait(`${url}/r0`, () => download(`http://${listen}/metrics`)),
@@ -89,11 +89,11 @@ async function sideBySide(rig, title, policy, script) {
   for (const kind of [...KINDS, ...KINDS.toReversed()]) {
     const listen = kind === 'off' ? undefined : `127.0.0.1:${await freePort()}`;
     const url = await rig.headgate(listen ? { ...policy, admin: { listen } } : policy);
-    gateways.push({ kind, url, admin: listen && `http://${listen}`, child: rig.children.at(-1) });
+    gateways.push({ kind, url, admin: listen && `http://${listen}` });
   }
   const file = rig.write('load.lua', script);
-  await takeTurns(gateways, file, WARM_UP_TURNS);
-  const rates = await takeTurns(gateways, file, TURNS);
+  await takeTurns(rig, gateways, file, WARM_UP_TURNS);
+  const rates = await takeTurns(rig, gateways, file, TURNS);
   const pairOf = (kind) => rates.filter((_, at) => gateways[at].kind === kind);
   const mean = (kind) => (pairOf(kind)[0] + pairOf(kind)[1]) / 2;
   for (const kind of KINDS.filter((one) => one !== 'off'))
@@ -102,12 +102,12 @@ async function sideBySide(rig, title, policy, script) {
 }
 
 /** Each has a wrk of its own, which is stopped between its turns. A dashboard asks each second; Prometheus, at the end. */
-async function takeTurns(gateways, script, turns) {
+async function takeTurns(rig, gateways, script, turns) {
   const loads = gateways.map(() => ({ cpu: 0 }));
   for (let turn = 0; turn < turns; turn++) {
-    for (const [at, { kind, url, admin, child }] of gateways.entries()) {
+    for (const [at, { kind, url, admin }] of gateways.entries()) {
       const load = loads[at];
-      const before = cpuSeconds(child);
+      const before = rig.cpuSeconds(url);
       load.wrk ??= await startWrk(url, script);
       load.wrk.kill('SIGCONT');
       const isAsked = kind === 'with a dashboard open' && turn % (1000 / TURN_MS) === 0;
@@ -118,7 +118,7 @@ async function takeTurns(gateways, script, turns) {
       if (admin && isLast && !COUNTED.test(await read(`${admin}/metrics`))) throw new Error('No count');
       // For the requests in flight.
       await sleep(15);
-      load.cpu += cpuSeconds(child) - before;
+      load.cpu += rig.cpuSeconds(url) - before;
     }
   }
   return loads.map(({ requests, cpu }) => requests / 1000 / cpu);
@@ -140,35 +140,6 @@ async function endWrk(wrk) {
   return Number(/(\d+) requests in/.exec(output)[1]);
 }
 
-/** Sends one request after another while `work` runs, and resolves to the milliseconds that the slowest took. */
-async function longestWait(url, work) {
-  let [longest, isDone] = [0, false];
-  const working = work().finally(() => {
-    isDone = true;
-  });
-  while (!isDone) {
-    const start = performance.now();
-    await download(url);
-    longest = Math.max(longest, performance.now() - start);
-    await sleep(2);
-  }
-  await working;
-  return longest;
-}
-
-/** Discards the body, so that a large one does not hold up this process. */
-async function download(url) {
-  const [response] = await once(get(url, { agent }), 'response');
-  if (response.statusCode !== 200) throw new Error(`${url} answered ${response.statusCode}`);
-  await once(response.resume(), 'end');
-}
-
 async function read(url) {
   return (await fetch(url)).text();
-}
-
-/** Of all its threads, the collector's too. */
-function cpuSeconds({ pid }) {
-  const times = readdirSync(`/proc/${pid}/task`).map((id) => readFileSync(`/proc/${pid}/task/${id}/schedstat`, 'utf8'));
-  return times.reduce((sum, line) => sum + Number.parseInt(line, 10), 0) / 1e9;
 }

@@ -1,10 +1,14 @@
-// The load generators of the gateway's suites. Each runs for some seconds, and returns how many requests were answered.
+// The clients of the gateway's suites. A load generator runs for some seconds, and returns how many requests were answered.
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { Agent, get } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { findProgram } from '../../scripts/programs.js';
 
 export const LOAD_CORE = '1';
 export const IN_FLIGHT = 64;
 const HTTP2_CONNECTIONS = 4;
+const agent = new Agent({ keepAlive: true });
 
 function run(name, options) {
   const output = execFileSync('taskset', ['-c', LOAD_CORE, findProgram(name), ...options], { encoding: 'utf8' });
@@ -33,4 +37,28 @@ export function h2load(path, bytes, more = []) {
     if (total === 0 || !isRight) throw new Error(`Not all were answered:\n${output}`);
     return total;
   };
+}
+
+/** Sends one request after another while `work` runs, and resolves to the milliseconds that the slowest took. */
+export async function longestWait(url, work) {
+  let [longest, isDone] = [0, false];
+  const working = work().finally(() => {
+    isDone = true;
+  });
+  while (!isDone) {
+    const start = performance.now();
+    await download(url);
+    longest = Math.max(longest, performance.now() - start);
+    await sleep(2);
+  }
+  await working;
+  return longest;
+}
+
+/** Resolves to the headers. It discards the body, so that a large one does not hold up this process. */
+export async function download(url) {
+  const [response] = await once(get(url, { agent }), 'response');
+  if (response.statusCode !== 200) throw new Error(`${url} answered ${response.statusCode}`);
+  await once(response.resume(), 'end');
+  return response.headers;
 }

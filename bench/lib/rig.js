@@ -25,7 +25,7 @@ export function oneRule(limit) {
 }
 
 export async function onRig(work) {
-  for (const name of ['wrk', 'h2load', 'nginx', 'traefik']) {
+  for (const name of ['wrk', 'h2load', 'nginx', 'traefik', 'node']) {
     if (findProgram(name) === undefined && !install(name)) throw new Error(`This suite needs ${name}`);
   }
   const rig = new Rig();
@@ -59,14 +59,16 @@ class Rig {
     this.#protocol = 'http2';
   }
 
-  /** `command` may be that of another build, to compare it with this one. */
-  headgate(policy, command = COMMAND) {
-    return this.serve(PROXY_CORE, (port) => {
-      const route = { upstream: this.upstream, ...(this.#protocol === 'http2' && { protocol: 'http2' }) };
-      const section = { listen: `127.0.0.1:${port}`, routes: [route], ...policy.gateway };
-      const file = this.write(`${port}.json`, JSON.stringify({ ...policy, gateway: section }));
-      return [process.execPath, command, 'serve', file];
-    });
+  /** `command` may be that of another build, to compare it with this one. `flags` are those of `headgate serve`. */
+  headgate(policy, { command = COMMAND, node = process.execPath, flags = [] } = {}) {
+    return this.serve(PROXY_CORE, (port) => [node, command, 'serve', this.writePolicy(port, policy), ...flags]);
+  }
+
+  /** Writes the policy of the gateway on `port`. Unless it has routes, it gets one to the upstream. */
+  writePolicy(port, policy) {
+    const route = { upstream: this.upstream, ...(this.#protocol === 'http2' && { protocol: 'http2' }) };
+    const gateway = { listen: `127.0.0.1:${port}`, routes: [route], ...policy.gateway };
+    return this.write(`${port}.json`, JSON.stringify({ ...policy, gateway }));
   }
 
   /** Each peer allows `limit` requests an hour from a client address. */
@@ -122,10 +124,11 @@ class Rig {
   }
 
   /**
-   * Prints the first contender's ratio to the second, and any others beside them. The figure for each second of the
-   * proxy's own CPU time holds even where the machine is busy, or where the load generator cannot keep up.
+   * Prints the first of `rivals` with its ratio to the best of the others, and then those that are only shown `beside`
+   * them. The figure for each second of the proxy's own CPU time holds even where the load generator cannot keep up.
    */
-  race(title, urls, load, rounds = ROUNDS) {
+  race(title, rivals, load, { beside = {}, rounds = ROUNDS } = {}) {
+    const urls = { ...rivals, ...beside };
     const samples = new Map(Object.keys(urls).map((name) => [name, []]));
     for (const url of Object.values(urls)) this.#warmUp(url, load);
     for (let round = 0; round < rounds; round++) {
@@ -136,9 +139,9 @@ class Rig {
       }
     }
     for (const unit of ['k/s', 'k per CPU second']) {
-      const [ours, peer, ...others] = [...samples].map(([name, all]) => [name, median(all.map((one) => one[unit]))]);
-      report(title, Object.fromEntries([ours, peer]), { unit });
-      for (const other of others) report('  beside them', Object.fromEntries([other]), { unit });
+      const figureOf = (name) => [name, median(samples.get(name).map((one) => one[unit]))];
+      report(title, Object.fromEntries(Object.keys(rivals).map(figureOf)), { unit });
+      for (const name of Object.keys(beside)) report('  beside them', Object.fromEntries([figureOf(name)]), { unit });
     }
   }
 
@@ -160,11 +163,8 @@ class Rig {
     for (let run = 0; run < 4 * WARM_UP_SECONDS && this.cpuSeconds(url) < WARM_UP_SECONDS; run++) load(url, 1);
   }
 
-  /** The first field of `schedstat` is a thread's time on a core, in nanoseconds. */
   cpuSeconds(url) {
-    const tasks = `/proc/${this.#pids.get(url)}/task`;
-    const times = readdirSync(tasks).map((id) => Number.parseInt(readFileSync(`${tasks}/${id}/schedstat`, 'utf8'), 10));
-    return times.reduce((sum, time) => sum + time) / 1e9;
+    return cpuNanoseconds(this.#pids.get(url)) / 1e9;
   }
 
   #nginx(core, configure) {
@@ -176,4 +176,15 @@ class Rig {
       return [findProgram('nginx'), '-p', this.folder, '-c', this.write(`${port}.conf`, config)];
     });
   }
+}
+
+/** Adds up the time on a core of a process's threads and of its children. That is the first field of `schedstat`. */
+function cpuNanoseconds(pid) {
+  let total = 0;
+  for (const thread of readdirSync(`/proc/${pid}/task`)) {
+    const read = (file) => readFileSync(`/proc/${pid}/task/${thread}/${file}`, 'utf8');
+    total += Number.parseInt(read('schedstat'), 10);
+    for (const child of read('children').match(/\d+/g) ?? []) total += cpuNanoseconds(child);
+  }
+  return total;
 }
