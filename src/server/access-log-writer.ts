@@ -8,7 +8,6 @@ import type { Log } from './log.js';
 const MAX_WAITING = 2 ** 26;
 const CLOSE_MS = 3000;
 const STDOUT = 1;
-const NEWLINE = 0x0a;
 const TOO_SLOW = 'the log is written too slowly';
 
 const append = promisify(appendFile);
@@ -18,6 +17,7 @@ export interface AccessLogBatch {
   readonly destination: string;
   /** These are whole lines. */
   readonly bytes: Uint8Array;
+  readonly lineCount: number;
 }
 
 /**
@@ -45,7 +45,7 @@ export class AccessLogWriter {
 
   write(batch: AccessLogBatch): void {
     if (this.waitingLength > MAX_WAITING) {
-      this.drop(batch.bytes, TOO_SLOW);
+      this.drop([batch], TOO_SLOW);
       return;
     }
     this.waitingLength += batch.bytes.length;
@@ -55,28 +55,25 @@ export class AccessLogWriter {
 
   async close(): Promise<void> {
     await Promise.race([this.writing, sleep(CLOSE_MS, undefined, { ref: false })]);
-    if (this.waitingLength > 0) this.drop(bytesOf(this.waiting.splice(0)), TOO_SLOW);
+    if (this.waitingLength > 0) this.drop(this.waiting.splice(0), TOO_SLOW);
   }
 
   private async writeWaiting(): Promise<void> {
     while (this.waiting[0] !== undefined) {
       const { destination } = this.waiting[0];
       const moved = this.waiting.findIndex((batch) => batch.destination !== destination);
-      const bytes = bytesOf(this.waiting.splice(0, moved < 0 ? Infinity : moved));
-      await writeTo(destination, bytes).catch((error: Error) => this.drop(bytes, error.message));
+      const batches = this.waiting.splice(0, moved < 0 ? Infinity : moved);
+      const bytes = Buffer.concat(batches.map((batch) => batch.bytes));
+      await writeTo(destination, bytes).catch((error: Error) => this.drop(batches, error.message));
       this.waitingLength -= bytes.length;
     }
     this.writing = undefined;
   }
 
-  private drop(bytes: Uint8Array, cause: string): void {
-    this.droppedLines += bytes.reduce((count, byte) => count + Number(byte === NEWLINE), 0);
+  private drop(batches: readonly AccessLogBatch[], cause: string): void {
+    for (const { lineCount } of batches) this.droppedLines += lineCount;
     this.log.warn('access log', 'Lines of the access log were dropped', { cause, totalDropped: this.droppedLines });
   }
-}
-
-function bytesOf(batches: readonly AccessLogBatch[]): Uint8Array {
-  return Buffer.concat(batches.map(({ bytes }) => bytes));
 }
 
 function writeTo(destination: string, bytes: Uint8Array): Promise<void> {

@@ -34,6 +34,7 @@ export class AccessLog {
   private readonly write: ServerContext['writeAccessLog'];
   private buffer = Buffer.alloc(BATCH_BYTES);
   private length = 0;
+  private lineCount = 0;
   private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor(destination: string, write: ServerContext['writeAccessLog'], clock: Clock) {
@@ -46,18 +47,20 @@ export class AccessLog {
   add(line: string): void {
     if (this.length + MAX_BYTES_PER_CHARACTER * line.length > this.buffer.length) void this.flush(line.length);
     this.length += this.buffer.write(line, this.length);
+    this.lineCount++;
     this.timer ??= setTimeout(() => this.flush(), BATCH_MS);
   }
 
   /** The next batch will have room for at least this many characters. */
   async flush(characters = 0): Promise<void> {
     const bytes = Buffer.from(this.buffer.subarray(0, this.length));
+    const { destination, lineCount } = this;
     clearTimeout(this.timer);
     this.timer = undefined;
-    this.length = 0;
+    this.length = this.lineCount = 0;
     if (MAX_BYTES_PER_CHARACTER * characters > this.buffer.length)
       this.buffer = Buffer.alloc(MAX_BYTES_PER_CHARACTER * characters);
-    if (bytes.length > 0) await this.write({ destination: this.destination, bytes });
+    if (bytes.length > 0) await this.write({ destination, bytes, lineCount });
   }
 }
 
