@@ -5,6 +5,7 @@ import { createSecureContext, type SecureContext, type TlsOptions, type Server a
 import { isDeepStrictEqual } from 'node:util';
 import { OptionError } from '../base/errors.js';
 import type { ListenerTlsConfig } from '../policy/tls-schema.js';
+import { connectionRetirer } from './retire-connections.js';
 
 interface NamedCertificate {
   readonly names: X509Certificate;
@@ -15,6 +16,7 @@ interface NamedCertificate {
 export class ListenerTls {
   private readonly section: string;
   private readonly servers: TlsServer[] = [];
+  private readonly retirers: (() => void)[] = [];
   private config: ListenerTlsConfig | undefined;
   private others: readonly NamedCertificate[];
 
@@ -48,27 +50,35 @@ export class ListenerTls {
     return server;
   }
 
+  /** Whoever gives no `handle` takes care of the server's connections, and must call `onNewClientCa`. */
   createHttpServer(options: ServerOptions & TlsOptions, handle?: RequestListener): Server {
-    return this.createServer(
+    const server = this.createServer(
       () => createServer(options, handle),
       (tls) => createHttpsServer({ ...options, ...tls }, handle),
     );
+    if (handle !== undefined && this.config?.clientCa !== undefined) this.onNewClientCa(connectionRetirer(server));
+    return server;
   }
 
-  /** Returns a function that switches to `next`, and that says whether the clients' authorities have changed. */
-  prepare(next: ListenerTlsConfig | undefined): () => boolean {
+  /** A certificate is checked only when its connection opens, so the open ones must end when the authorities change. */
+  onNewClientCa(retireConnections: () => void): void {
+    this.retirers.push(retireConnections);
+  }
+
+  /** Returns a function that switches to `next`. */
+  prepare(next: ListenerTlsConfig | undefined): () => void {
     const old = this.config;
     if (clientAuthOf(old) !== clientAuthOf(next)) {
       const field = `${this.section}.tls`;
       throw new OptionError(`turning ${field}, its clientCa or its requireClientCert on or off needs a restart`);
     }
-    if (next === undefined || isDeepStrictEqual(old, next)) return () => false;
+    if (next === undefined || isDeepStrictEqual(old, next)) return () => {};
     const others = otherCertificates(next);
     return () => {
       this.config = next;
       this.others = others;
       for (const server of this.servers) server.setSecureContext({ cert: next.cert, key: next.key, ca: next.clientCa });
-      return next.clientCa !== old?.clientCa;
+      if (next.clientCa !== old?.clientCa) for (const retire of this.retirers) retire();
     };
   }
 }

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { connect } from 'node:http2';
-import { request } from 'node:https';
-import { expect, test } from 'vitest';
+import { Agent, request } from 'node:https';
+import { expect, onTestFinished, test } from 'vitest';
 import { makeCertificate } from '../support/certificates.js';
-import { call } from '../support/http.js';
+import { call, eventually } from '../support/http.js';
 import { startService } from './support.js';
 
 const authority = makeCertificate('authority');
@@ -57,6 +57,30 @@ test('admits only clients with a certificate, if it is told to', async () => {
   const { urls } = await startService(policyWith(tls), FILES);
   expect(await nameAt(urls.api, issue('client'))).toBe('server');
   await expect(nameAt(urls.api)).rejects.toThrow();
+});
+
+test('ends the connections of clients whose authority a reload has dropped', async () => {
+  const tls = { ...issue('server'), clientCa: authority.cert, requireClientCert: true };
+  const { urls, reload } = await startService(policyWith(tls), FILES);
+  const client = { ...issue('client'), ca: authority.cert };
+  const [busy, idle] = [new Agent({ keepAlive: true }), new Agent({ keepAlive: true })];
+  const session = connect(urls.envoy, client).on('error', () => {});
+  onTestFinished(() => [busy, idle, session].forEach((each) => void each.destroy()));
+  const httpUrls = [urls.admin, urls.api, urls.forwardAuth, urls.envoyHttp];
+  const ask = async (url, agent) => {
+    const [response] = await once(request(url, { ...client, agent }).end(), 'response');
+    await once(response.resume(), 'end');
+    return response.headers.connection;
+  };
+  await once(session.request({ ':path': '/' }).resume(), 'response');
+  await Promise.all(httpUrls.flatMap((url) => [ask(url, busy), ask(url, idle)]));
+
+  await reload(policyWith({ ...tls, clientCa: makeCertificate('other').cert }));
+  for (const url of httpUrls) {
+    expect(await ask(url, busy).catch(() => 'close')).toBe('close');
+    await expect(ask(url, busy)).rejects.toThrow();
+  }
+  await eventually(() => expect([Object.keys(idle.freeSockets), session.destroyed]).toEqual([[], true]));
 });
 
 test('serves the health checks, and nothing else, on their own port', async () => {

@@ -56,6 +56,7 @@ export class GrpcService {
     server.on('session', (session) => {
       this.sessions.add(session.once('close', () => this.sessions.delete(session)));
     });
+    tls.onNewClientCa(() => this.closeSessions());
     this.listener = new PortBinding(Object.assign(server, { closeIdleConnections: () => this.closeSessions() }));
   }
 
@@ -92,7 +93,7 @@ export class GrpcService {
     this.watchers.add(stream.once('close', () => this.watchers.delete(stream)));
   }
 
-  /** Tells clients to go elsewhere. Each connection closes when its calls have ended. */
+  /** Tells clients to connect again, here or elsewhere. Each connection closes when its calls have ended. */
   private closeSessions(): void {
     for (const watcher of this.watchers) finish(watcher, encodeHealth('NOT_SERVING'));
     this.watchers.clear();

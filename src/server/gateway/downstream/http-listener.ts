@@ -32,6 +32,7 @@ export class HttpListener {
     this.settings = clientSettings(config);
     this.address = config.listen;
     this.tls = new ListenerTls('gateway', config.tls);
+    this.tls.onNewClientCa(() => this.retireConnections());
     this.http2 = new Http2Connections(handle);
     this.server = this.createServer();
     this.divideConnections();
@@ -61,8 +62,7 @@ export class HttpListener {
     const switchTls = this.tls.prepare(config.tls);
     return () => {
       this.enforce(settings);
-      // A caller stays known for as long as its connection lasts, though its authority may just have been dropped.
-      if (switchTls()) this.retireConnections();
+      switchTls();
     };
   }
 
