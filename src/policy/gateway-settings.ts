@@ -70,36 +70,39 @@ export function clientSettings({
 }
 
 export function routeSettings(gateway: GatewayConfig): RouteSettings[] {
-  return gateway.routes.map((config, index) => {
-    // A model may think for as long as its provider's SDK waits, and a call that is broken off is paid for twice.
-    const defaultWait = config.api === undefined ? '5m' : '10m';
-    const {
-      connect = '10s',
-      response = defaultWait,
-      idle = defaultWait,
-      keepAlive,
-    } = { ...gateway.timeouts, ...config.timeouts };
-    const { after = 3, for: rest = '10s' } = { ...gateway.leaveOut, ...config.leaveOut };
-    return {
-      config,
-      name: nameOfRoute(config, index),
-      targets: config.upstream?.map((upstream) => targetSettings(upstream, config)) ?? [],
-      hasAccounts: hasAccounts(config),
-      maxWaitMs: wholeMs(config.maxWait ?? 0),
-      hidesApiKey: config.hideApiKey ?? config.api !== undefined,
-      protocol: config.protocol ?? 'http1',
-      connectMs: wholeMs(connect),
-      responseMs: wholeMs(response),
-      idleMs: wholeMs(idle),
-      keepAliveMs: keepAlive === undefined ? undefined : wholeMs(keepAlive),
-      leaveOutAfter: after,
-      leaveOutMs: wholeMs(rest),
-      healthCheck: config.healthCheck && healthCheckSettings(config.healthCheck),
-      maxBody: readSize('maxBody', config.maxBody ?? gateway.maxBody ?? '1GiB'),
-      maxGrpcBody: readSize('maxBody', config.maxBody ?? gateway.maxBody ?? 'unlimited'),
-      costHeader: config.costHeader ?? gateway.costHeader,
-    };
-  });
+  return gateway.routes.map((_, index) => settingsOfRoute(gateway, index));
+}
+
+export function settingsOfRoute(gateway: GatewayConfig, index: number): RouteSettings {
+  const config = gateway.routes[index] as RouteConfig;
+  // A model may think for as long as its provider's SDK waits, and a call that is broken off is paid for twice.
+  const defaultWait = config.api === undefined ? '5m' : '10m';
+  const {
+    connect = '10s',
+    response = defaultWait,
+    idle = defaultWait,
+    keepAlive,
+  } = { ...gateway.timeouts, ...config.timeouts };
+  const { after = 3, for: rest = '10s' } = { ...gateway.leaveOut, ...config.leaveOut };
+  return {
+    config,
+    name: nameOfRoute(config, index),
+    targets: config.upstream?.map((upstream) => targetSettings(upstream, config)) ?? [],
+    hasAccounts: hasAccounts(config),
+    maxWaitMs: wholeMs(config.maxWait ?? 0),
+    hidesApiKey: config.hideApiKey ?? config.api !== undefined,
+    protocol: config.protocol ?? 'http1',
+    connectMs: wholeMs(connect),
+    responseMs: wholeMs(response),
+    idleMs: wholeMs(idle),
+    keepAliveMs: keepAlive === undefined ? undefined : wholeMs(keepAlive),
+    leaveOutAfter: after,
+    leaveOutMs: wholeMs(rest),
+    healthCheck: config.healthCheck && healthCheckSettings(config.healthCheck),
+    maxBody: readSize('maxBody', config.maxBody ?? gateway.maxBody ?? '1GiB'),
+    maxGrpcBody: readSize('maxBody', config.maxBody ?? gateway.maxBody ?? 'unlimited'),
+    costHeader: config.costHeader ?? gateway.costHeader,
+  };
 }
 
 function targetSettings(

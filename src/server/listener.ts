@@ -30,7 +30,7 @@ export interface Listener {
    * Prepares for a new policy with the same addresses, and returns a function that switches to it. Preparing may throw
    * but changes nothing, and switching must not throw. Requests in flight finish under the old policy.
    */
-  prepare(loaded: LoadedPolicy): () => void;
+  prepare(loaded: LoadedPolicy): Eventually<() => void>;
   /** Starts to count what only this kind of listener can see. */
   countIn?(collector: Collector): void;
   /** Stops accepting connections, and waits for the requests in flight. */

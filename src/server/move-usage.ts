@@ -43,7 +43,7 @@ export async function readMovedUsage(before: RuleSet, after: RuleSet): Promise<v
   const { engine } = after;
   const known = resumableOf(engine.store)?.known;
   if (known === undefined) return;
-  const renames = findRenames(before, after);
+  const renames = await findRenames(before, after);
   const read = (limit: NamedLimit, key: string): unknown =>
     limit.algorithm === 'quota'
       ? checkStored(engine, [

@@ -51,13 +51,13 @@ export class SingleProcess implements ProcessModel {
   }
 
   async reload(policy: PolicyFile, beforeSwitch: (loaded: LoadedPolicy) => Promise<void>): Promise<void> {
-    const { loaded, commit } = this.prepare(policy);
+    const { loaded, commit } = await this.prepare(policy);
     await beforeSwitch(loaded);
     commit();
   }
 
-  prepare(policy: PolicyFile): PreparedPolicy {
-    const { loaded, commit } = this.server.prepare(policy);
+  async prepare(policy: PolicyFile): Promise<PreparedPolicy> {
+    const { loaded, commit } = await this.server.prepare(policy);
     return {
       loaded,
       commit: () => {

@@ -1,4 +1,5 @@
 // Counters are stored under the names of their rule, limit and caller. This finds the names that a reload changes.
+import { mapInSteps } from '../admin/in-steps.js';
 import type { NamedLimit } from '../limiter/limit.js';
 import type { Caller } from '../rules/identify/callers.js';
 import type { RuleLimit } from '../rules/plan/tiers.js';
@@ -29,13 +30,13 @@ export interface Renames {
   readonly callerMoves: readonly CallerMove[];
 }
 
-export function hasDurableLimits(rules: RuleSet): boolean {
-  return [...countersOf(rules).values()].some(({ ruleLimits }) => ruleLimits.some(({ limit }) => limit.durable));
+export function hasDurableLimits({ rules }: RuleSet): boolean {
+  return rules.some((rule) => limitsOf(rule).some(({ limit }) => limit.durable));
 }
 
 /** A limit counts as renamed if exactly one was removed and one added that count the same requests in the same way. */
-export function findRenames(before: RuleSet, after: RuleSet): Renames {
-  const [old, next] = [countersOf(before), countersOf(after)];
+export async function findRenames(before: RuleSet, after: RuleSet): Promise<Renames> {
+  const [old, next] = [await countersByScope(before), await countersByScope(after)];
   const removed = new Set([...old].flatMap(([scope, counters]) => (next.has(scope) ? [] : counters)));
   const added = new Set([...next].flatMap(([scope, counters]) => (old.has(scope) ? [] : counters)));
   const moves: [NamedCounters, NamedCounters][] = [];
@@ -90,9 +91,8 @@ export function renamedLimits({ moves, callers }: Renames): [from: NamedLimit, t
 }
 
 /** Returns the scopes of all limits of the rules. */
-export function scopesOf(rules: RuleSet): Set<string> {
-  const all = [...countersOf(rules).values()].map(({ ruleLimits }) => ruleLimits[0]);
-  return new Set(all.flatMap(({ limit, callerLimit }) => [limit.scope, callerLimit.scope]));
+export function scopesOf({ rules }: RuleSet): Set<string> {
+  return new Set(rules.flatMap(limitsOf).flatMap(({ limit, callerLimit }) => [limit.scope, callerLimit.scope]));
 }
 
 export function reportRenames({ moves, callerMoves, orphaned }: Renames, log: Log): void {
@@ -109,16 +109,20 @@ function nameOf({ rule, name }: NamedCounters): string {
   return name === rule.name ? `the rule ${name}` : `the limit ${name} of the rule ${rule.name}`;
 }
 
-/** Returns the counters by their scope. */
-function countersOf({ rules }: RuleSet): Map<string, NamedCounters> {
+/** Returns a rule's limits in all of its tiers. */
+function limitsOf({ tiers }: Rule): RuleLimit[] {
+  return tiers?.all(undefined).flatMap(([, limits]) => limits) ?? [];
+}
+
+async function countersByScope({ rules }: RuleSet): Promise<Map<string, NamedCounters>> {
   const found = new Map<string, NamedCounters>();
-  for (const rule of rules) {
-    for (const ruleLimit of rule.tiers?.all(undefined).flatMap(([, limits]) => limits) ?? []) {
+  await mapInSteps(rules, (rule) => {
+    for (const ruleLimit of limitsOf(rule)) {
       const { scope, name } = ruleLimit.limit;
       if (found.has(scope)) found.get(scope)?.ruleLimits.push(ruleLimit);
       else found.set(scope, { rule, name, ruleLimits: [ruleLimit] });
     }
-  }
+  });
   return found;
 }
 

@@ -200,9 +200,9 @@ export class Service implements ServiceStatus {
     let renames: Renames | undefined;
     let switchAdmin: (() => void) | undefined;
     await this.processModel.reload(policy, async (loaded) => {
-      switchAdmin = this.admin?.prepare(loaded);
+      switchAdmin = await this.admin?.prepare(loaded);
       await this.openState(loaded);
-      renames = findRenames(rules, loaded.rules);
+      renames = await findRenames(rules, loaded.rules);
       await moveUsage(renames, rules.engine).catch(({ message }: Error) => {
         throw new Error(`the usage of a renamed limit could not be moved: ${message}`);
       });

@@ -1,10 +1,12 @@
-import { inBackground } from '../base/eventually.js';
+import { inBackground, mapSequentially } from '../base/eventually.js';
 import type { ThresholdReached } from '../limiter/quotas/thresholds.js';
 import { rulesIn } from '../policy/build.js';
 import type { PolicyFile } from '../policy/schema.js';
 import { RuleSet } from '../rules/rule-set.js';
+import type { PolicyConfig } from '../rules/schema/policy.js';
 import type { Listener, LoadedPolicy, OpenListener, ServerContext } from './listener.js';
 import { readMovedUsage } from './move-usage.js';
+import { pauseForRequests } from './reload-pause.js';
 
 export interface PreparedPolicy {
   readonly loaded: LoadedPolicy;
@@ -19,7 +21,7 @@ export class Server {
 
   constructor(policy: PolicyFile, context: ServerContext) {
     this.context = context;
-    this.loaded = this.load(policy, undefined);
+    this.loaded = { policy, rules: this.buildRules(rulesIn(policy), undefined) };
   }
 
   /** Starts what runs beside the listeners. It must wait until the store has loaded its saved usage. */
@@ -41,10 +43,18 @@ export class Server {
     return listener.listen();
   }
 
-  /** Returns the newly loaded policy and a function that puts it in force. If this throws, nothing has changed. */
-  prepare(policy: PolicyFile): PreparedPolicy {
-    const loaded = this.load(policy, this.loaded.rules);
-    const commits = this.listeners.map((listener) => listener.prepare(loaded));
+  /**
+   * Resolves to the newly loaded policy and a function that puts it in force. If it rejects, nothing has changed. It works
+   * in steps, between which requests are served under the old policy.
+   */
+  async prepare(policy: PolicyFile): Promise<PreparedPolicy> {
+    await pauseForRequests();
+    const config = rulesIn(policy);
+    await pauseForRequests();
+    const loaded = { policy, rules: this.buildRules(config, this.loaded.rules) };
+    await pauseForRequests();
+    const commits = await mapSequentially(this.listeners, (listener) => listener.prepare(loaded));
+    await pauseForRequests();
     return {
       loaded,
       commit: () => {
@@ -65,9 +75,9 @@ export class Server {
     await this.loaded.rules.webhooks?.stop();
   }
 
-  private load(policy: PolicyFile, previous: RuleSet | undefined): LoadedPolicy {
+  private buildRules(config: PolicyConfig, previous: RuleSet | undefined): RuleSet {
     const { store, clock, log } = this.context;
     const warn = (message: string): void => log.warn(message, message);
-    return { policy, rules: new RuleSet({ ...rulesIn(policy), store }, { clock, warn, previous }) };
+    return new RuleSet({ ...config, store }, { clock, warn, previous });
   }
 }

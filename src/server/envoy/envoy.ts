@@ -13,7 +13,7 @@ import { MAX_REQUEST_BYTES, OK } from './protocol.js';
 export function openEnvoy(first: LoadedPolicy, { log }: ServerContext): Listener {
   let decider: Decider;
   const tls = new ListenerTls('envoy', first.policy.envoy?.tls);
-  const prepare: Listener['prepare'] = ({ policy, rules }) => {
+  const prepare = ({ policy, rules }: LoadedPolicy): (() => void) => {
     const config = policy.envoy as EnvoyConfig;
     const next = new Decider(config, rules, log);
     const switchTls = tls.prepare(config.tls);

@@ -1,3 +1,4 @@
+import { mapInSteps } from '../../admin/in-steps.js';
 import { type Clock, systemClock } from '../../base/clock.js';
 import { RejectedError } from '../../base/errors.js';
 import { andThen, type Eventually } from '../../base/eventually.js';
@@ -19,11 +20,16 @@ import { PathMasker } from './path-masker.js';
 import { INTERNAL_ERROR, ROUTE_CLOSED, TOO_LARGE } from './refusals.js';
 import { type Destination, objectionTo, refusalBeforeRules } from './route-finder.js';
 import { RouteEntry, RouteMetrics } from './route-metrics.js';
-import { type Route, Routes } from './routes.js';
+import { type Route, Routes, routeBuilder } from './routes.js';
 import { AccountQueues } from './upstream/accounts/account-queue.js';
 import { UpstreamRegistry } from './upstream/registry.js';
 
 export const openGateway: OpenListener = (loaded, context) => new Gateway(loaded, context);
+
+interface Logging {
+  readonly log: AccessLog;
+  readonly pathMasker: PathMasker;
+}
 
 /** A reverse proxy that holds each request to the rules first. */
 class Gateway implements Listener {
@@ -36,20 +42,20 @@ class Gateway implements Listener {
   private readonly listener: HttpListener;
   private readonly writeAccessLog: ServerContext['writeAccessLog'];
   private routes: Routes;
-  private pathMasker: PathMasker;
-  private accessLog: AccessLog | undefined;
+  /** It is missing unless the access log is on. */
+  private logging: Logging | undefined;
   private metrics: RouteMetrics | undefined = undefined;
 
   constructor(loaded: LoadedPolicy, { log, clock = systemClock, writeAccessLog }: ServerContext) {
     this.log = log;
     this.clock = clock;
     this.writeAccessLog = writeAccessLog;
-    this.accessLog = this.openAccessLog(loaded);
-    this.pathMasker = new PathMasker(loaded);
+    this.logging = this.loggingFor(loaded);
     this.pacing = createPacingContext(loaded.rules);
     this.abandonedCalls = new AbandonedCalls(clock);
     this.upstreams = new UpstreamRegistry(clock, log);
-    this.routes = new Routes(loaded, this.upstreams, this.accountQueues, log);
+    const build = routeBuilder(loaded, this.upstreams, this.accountQueues, log);
+    this.routes = new Routes(loaded, positionsOfRoutes(loaded).map(build));
     this.upstreams.keepOnly(this.routes.upstreams);
     this.listener = new HttpListener(configOf(loaded), clock, log, (client) => this.handle(client));
   }
@@ -58,15 +64,16 @@ class Gateway implements Listener {
     return { gateway: await this.listener.listen() };
   }
 
-  prepare(loaded: LoadedPolicy): () => void {
+  async prepare(loaded: LoadedPolicy): Promise<() => void> {
     const switchListener = this.listener.prepare(configOf(loaded));
-    const routes = new Routes(loaded, this.upstreams, this.accountQueues, this.log);
+    const logging = this.loggingFor(loaded);
+    const build = routeBuilder(loaded, this.upstreams, this.accountQueues, this.log);
+    const routes = new Routes(loaded, await mapInSteps(positionsOfRoutes(loaded), build));
     return () => {
       switchListener();
       this.routes = routes;
-      this.pathMasker = new PathMasker(loaded);
       this.metrics?.watch(routes);
-      this.accessLog = this.openAccessLog(loaded);
+      this.logging = logging;
       this.upstreams.keepOnly(routes.upstreams);
     };
   }
@@ -80,19 +87,23 @@ class Gateway implements Listener {
     await this.listener.close();
     this.abandonedCalls.close();
     this.upstreams.keepOnly(new Set());
-    await this.accessLog?.flush();
+    await this.logging?.log.flush();
   }
 
-  private openAccessLog(loaded: LoadedPolicy): AccessLog | undefined {
+  /** A log whose destination stays the same is kept, with the lines that it has gathered. */
+  private loggingFor(loaded: LoadedPolicy): Logging | undefined {
     const destination = configOf(loaded).accessLog;
-    if (destination === this.accessLog?.destination) return this.accessLog;
-    return destination === undefined ? undefined : new AccessLog(destination, this.writeAccessLog, this.clock);
+    if (destination === undefined) return undefined;
+    const current = this.logging?.log;
+    const log =
+      current?.destination === destination ? current : new AccessLog(destination, this.writeAccessLog, this.clock);
+    return { log, pathMasker: new PathMasker(loaded) };
   }
 
   private handle(client: Downstream): void {
-    const { routes } = this;
+    const { routes, logging } = this;
     const exchange = new Exchange(client, routes.origins, this.clock, this.pacing, this.abandonedCalls);
-    if (this.accessLog !== undefined) exchange.accessEntry = new AccessEntry(this.accessLog, this.pathMasker, client);
+    if (logging !== undefined) exchange.accessEntry = new AccessEntry(logging.log, logging.pathMasker, client);
     if (this.metrics !== undefined) exchange.routeEntry = new RouteEntry(this.metrics);
     try {
       const pending = andThen(routes.rules.pipeline.inspect(client), (match) => judge(routes, match, exchange));
@@ -113,6 +124,10 @@ class Gateway implements Listener {
 
 function configOf({ policy }: LoadedPolicy): GatewayConfig {
   return policy.gateway as GatewayConfig;
+}
+
+function positionsOfRoutes(loaded: LoadedPolicy): number[] {
+  return [...configOf(loaded).routes.keys()];
 }
 
 /** Refuses the request or forwards it. */

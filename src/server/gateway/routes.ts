@@ -1,5 +1,5 @@
 import type { GatewayConfig } from '../../policy/gateway-schema.js';
-import { defaultGate, routeSettings } from '../../policy/gateway-settings.js';
+import { defaultGate, settingsOfRoute } from '../../policy/gateway-settings.js';
 import { DEFAULT_API_KEY_SOURCES } from '../../rules/identify/api-keys.js';
 import type { GateChooser } from '../../rules/pipeline.js';
 import type { RuleSet } from '../../rules/rule-set.js';
@@ -28,40 +28,53 @@ export interface Route extends Routing {
   readonly llm: LlmRoute | undefined;
 }
 
+/** Returns a function that builds the route at a position in the policy's list. */
+export function routeBuilder(
+  { policy, rules }: LoadedPolicy,
+  upstreams: UpstreamRegistry,
+  queues: AccountQueues,
+  log: Log,
+): (index: number) => Route {
+  const gateway = policy.gateway as GatewayConfig;
+  const apiKeyFilter = new ApiKeyFilter(policy.apiKeyFrom ?? DEFAULT_API_KEY_SOURCES);
+  return (index) => {
+    const settings = settingsOfRoute(gateway, index);
+    const { config, name, targets, costHeader } = settings;
+    const gateConfig = config.gate ?? (policy.gate === undefined ? defaultGate(gateway) : undefined);
+    const gate = gateConfig && config.access !== 'closed' ? rules.gates.add(name, gateConfig) : undefined;
+    const members = targets.map((target) => ({ target, upstream: upstreams.at(target.origin, settings) }));
+    const balancer = new Balancer(members, settings.leaveOutMs);
+    const { service, rewrite } = routingOf(settings);
+    return {
+      settings,
+      service,
+      rewrite,
+      balancer,
+      accounts: settings.hasAccounts ? new RouteAccounts(settings, balancer, rules.engine, queues, log) : undefined,
+      gateFor: gate && (() => gate),
+      costHeaders: costHeader === undefined ? undefined : new CostHeaders(costHeader, log),
+      apiKeyFilter: settings.hidesApiKey ? apiKeyFilter : undefined,
+      llm: config.api && new LlmRoute(config.api, settings.maxBody, policy),
+    };
+  };
+}
+
 /** The routes of one loaded policy, and what else a request needs of that policy. */
 export class Routes {
   readonly rules: RuleSet;
   readonly scheme: string;
   /** Pages from these origins may read a refusal. */
   readonly origins: readonly string[];
-  readonly upstreams = new Set<Upstream>();
+  readonly upstreams: ReadonlySet<Upstream>;
   readonly all: readonly Route[];
   readonly finder: RouteFinder<Route>;
 
-  constructor({ policy, rules }: LoadedPolicy, upstreams: UpstreamRegistry, queues: AccountQueues, log: Log) {
-    const gateway = policy.gateway as GatewayConfig;
+  constructor({ policy, rules }: LoadedPolicy, all: readonly Route[]) {
     this.rules = rules;
-    this.scheme = gateway.tls === undefined ? 'http' : 'https';
+    this.scheme = policy.gateway?.tls === undefined ? 'http' : 'https';
     this.origins = policy.cors?.origins ?? [];
-    const apiKeyFilter = new ApiKeyFilter(policy.apiKeyFrom ?? DEFAULT_API_KEY_SOURCES);
-    const routes = routeSettings(gateway).map((settings): Route => {
-      const { config, name, targets, costHeader } = settings;
-      const gateConfig = config.gate ?? (policy.gate === undefined ? defaultGate(gateway) : undefined);
-      const gate = gateConfig && config.access !== 'closed' ? rules.gates.add(name, gateConfig) : undefined;
-      const members = targets.map((target) => ({ target, upstream: upstreams.at(target.origin, settings) }));
-      for (const { upstream } of members) this.upstreams.add(upstream);
-      const balancer = new Balancer(members, settings.leaveOutMs);
-      return {
-        ...routingOf(settings),
-        balancer,
-        accounts: settings.hasAccounts ? new RouteAccounts(settings, balancer, rules.engine, queues, log) : undefined,
-        gateFor: gate && (() => gate),
-        costHeaders: costHeader === undefined ? undefined : new CostHeaders(costHeader, log),
-        apiKeyFilter: settings.hidesApiKey ? apiKeyFilter : undefined,
-        llm: config.api && new LlmRoute(config.api, settings.maxBody, policy),
-      };
-    });
-    this.all = routes;
-    this.finder = new RouteFinder(routes, rules.routes);
+    this.upstreams = new Set(all.flatMap(({ balancer }) => balancer.members.map(({ upstream }) => upstream)));
+    this.all = all;
+    this.finder = new RouteFinder(all, rules.routes);
   }
 }

@@ -1,7 +1,8 @@
-import { routeSettings } from '../../policy/gateway-settings.js';
+import { mapInSteps } from '../../admin/in-steps.js';
+import { settingsOfRoute } from '../../policy/gateway-settings.js';
 import { DescriptorTree } from '../envoy/descriptor-tree.js';
 import { Account } from '../gateway/upstream/accounts/account.js';
-import type { Listener, OpenListener } from '../listener.js';
+import type { LoadedPolicy, OpenListener } from '../listener.js';
 
 /**
  * With workers, the primary runs this in place of the listeners, and it opens no port. It registers the limits of Envoy
@@ -9,13 +10,17 @@ import type { Listener, OpenListener } from '../listener.js';
  */
 export const openLimitRegistrar: OpenListener = (first, { store }) => {
   store.excludeThisInstance?.();
-  const prepare: Listener['prepare'] = ({ policy: { envoy, gateway }, rules }) => {
-    new DescriptorTree(envoy?.loaded?.domains ?? [], envoy?.onStoreFailure, rules.engine);
-    for (const { targets } of gateway === undefined ? [] : routeSettings(gateway)) {
-      for (const target of targets) new Account(target, rules.engine, false);
-    }
-    return () => {};
+  return {
+    listen: () => registerLimits(first).then(() => ({})),
+    prepare: (loaded) => registerLimits(loaded).then(() => () => {}),
+    close: async () => {},
   };
-  prepare(first);
-  return { listen: async () => ({}), prepare, close: async () => {} };
 };
+
+async function registerLimits({ policy: { envoy, gateway }, rules: { engine } }: LoadedPolicy): Promise<void> {
+  new DescriptorTree(envoy?.loaded?.domains ?? [], envoy?.onStoreFailure, engine);
+  if (gateway === undefined) return;
+  await mapInSteps([...gateway.routes.keys()], (index) =>
+    settingsOfRoute(gateway, index).targets.map((target) => new Account(target, engine, false)),
+  );
+}

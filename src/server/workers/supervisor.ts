@@ -65,7 +65,7 @@ export class Supervisor implements ProcessModel {
 
   reload(policy: PolicyFile, beforeSwitch: (loaded: LoadedPolicy) => Promise<void>): Promise<void> {
     return this.inTurn(async () => {
-      const { loaded, commit } = this.server.prepare(policy);
+      const { loaded, commit } = await this.server.prepare(policy);
       await this.callAll(({ rpc }) => rpc.call('prepare', policy));
       await beforeSwitch(loaded);
       commit();

@@ -65,8 +65,8 @@ export class Worker {
     acceptors[index]?.(socket);
   }
 
-  prepare(policy: PolicyFile): void {
-    this.commitPrepared = this.processModel?.prepare(policy).commit;
+  async prepare(policy: PolicyFile): Promise<void> {
+    this.commitPrepared = (await this.processModel?.prepare(policy))?.commit;
   }
 
   commit(): void {
