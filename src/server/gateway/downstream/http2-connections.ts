@@ -1,9 +1,11 @@
 import { type IncomingHttpHeaders, METHODS, maxHeaderSize } from 'node:http';
 import { createServer, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
+import { List } from '../../../base/list.js';
 import type { ClientSettings } from '../../../policy/gateway-settings.js';
 import type { Fields } from '../fields.js';
 import { CONNECTION_WINDOW_BYTES, SESSION_OPTIONS, STREAM_WINDOW_BYTES } from '../http2-settings.js';
+import { releaseStream } from '../release-stream.js';
 import { ClientTimer } from './client-timer.js';
 import type { Downstream, Peer } from './downstream.js';
 import { Http2Downstream } from './http2-downstream.js';
@@ -18,7 +20,8 @@ const KNOWN_METHODS = new Set<unknown>(METHODS.filter((method) => method !== 'CO
 interface Connection {
   readonly socket: Socket;
   readonly session: ServerHttp2Session;
-  readonly streams: Set<Http2Downstream>;
+  /** A `Set` would do, but V8 keeps the former members of a busy one alive until the next full garbage collection. */
+  readonly streams: List<Http2Downstream>;
   readonly timer: ClientTimer;
   requests: number;
 }
@@ -43,7 +46,7 @@ export class Http2Connections {
 
   add(socket: Socket, peer: Peer): void {
     this.server.once('session', (session) => {
-      const connection: Connection = { socket, session, streams: new Set(), timer: new ClientTimer(), requests: 0 };
+      const connection: Connection = { socket, session, streams: new List(), timer: new ClientTimer(), requests: 0 };
       this.open.add(connection);
       socket.once('close', () => this.open.delete(connection));
       session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
@@ -69,7 +72,7 @@ export class Http2Connections {
         isWriting ||= client.hasUnsentBytes;
       }
       if (isWriting && hasLostPeer(socket)) socket.destroy();
-      const idleMs = timer.stalledMs(now, streams.size === 0, requests);
+      const idleMs = timer.stalledMs(now, streams.first === undefined, requests);
       // A client has one more sweep in which to act on the GOAWAY that closing sends.
       if (session.closed && idleMs > 0 && socket.writableLength === 0) socket.destroy();
       else if (idleMs >= settings.idleMs) session.closed || session.destroyed ? socket.destroy() : session.close();
@@ -88,12 +91,13 @@ export class Http2Connections {
     if (stream.closed || stream.destroyed) return;
     const client = new Http2Downstream(peer, stream, headers);
     connection.requests++;
-    connection.streams.add(client);
+    connection.streams.push(client);
     // Node ends the request's body even when the stream is reset, but it reports the reset first.
     stream.on('aborted', () => client.close());
     stream.on('close', () => {
-      connection.streams.delete(client);
+      connection.streams.remove(client);
       client.close();
+      releaseStream(stream);
     });
     const status = protocolErrorIn(headers, fields);
     if (status === undefined) this.handle(client);

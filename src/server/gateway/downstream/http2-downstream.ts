@@ -1,6 +1,7 @@
 import type { Buffer } from 'node:buffer';
 import type { IncomingHttpHeaders } from 'node:http';
 import { constants, type ServerHttp2Stream } from 'node:http2';
+import type { Linked } from '../../../base/list.js';
 import type { ClientSettings } from '../../../policy/gateway-settings.js';
 import { type Fields, toHttp2Headers } from '../fields.js';
 import { isGrpc } from '../grpc.js';
@@ -11,8 +12,10 @@ import { RequestBody } from './request-body.js';
 const WITH_TRAILERS = { waitForTrailers: true };
 const WITHOUT_BODY = { endStream: true };
 
-export class Http2Downstream extends Downstream {
+export class Http2Downstream extends Downstream implements Linked<Http2Downstream> {
   gone = false;
+  previous: Http2Downstream | undefined = undefined;
+  next: Http2Downstream | undefined = undefined;
   private readonly stream: ServerHttp2Stream;
   private onGone: (() => void) | undefined = undefined;
   private timer: ClientTimer | undefined = undefined;
@@ -67,7 +70,6 @@ export class Http2Downstream extends Downstream {
   close(): void {
     const { onGone } = this;
     this.gone = true;
-    // Node keeps a stream until the next full collection, and the whole exchange would otherwise be kept with it.
     this.onGone = undefined;
     onGone?.();
   }

@@ -2,6 +2,7 @@ import type { Buffer } from 'node:buffer';
 import { type ClientHttp2Session, type ClientHttp2Stream, constants, type OutgoingHttpHeaders } from 'node:http2';
 import { addAbortSignal, Readable } from 'node:stream';
 import { type Fields, NO_FIELDS, toHttp2Headers } from '../fields.js';
+import { releaseStream } from '../release-stream.js';
 import type { CallListener, FailureKind, UpstreamCall, UpstreamRequest } from './transport.js';
 
 const { NGHTTP2_CANCEL, NGHTTP2_FLAG_END_STREAM, NGHTTP2_REFUSED_STREAM } = constants;
@@ -93,7 +94,11 @@ export class Http2Call implements UpstreamCall {
     stream.on('error', (error) => {
       this.error = error;
     });
-    stream.on('close', () => this.closed(stream));
+    stream.on('close', () => {
+      this.closed(stream);
+      stream.push = Readable.prototype.push;
+      releaseStream(stream);
+    });
     // A stream that the upstream resets without an error code closes only when it has been read to its end.
     stream.read(0);
   }
