@@ -44,9 +44,10 @@ test('what a status gives back, and a ban, reach every worker', async () => {
   const remaining = async (status) => (await call(url, { path: `/${status}` })).headers['x-ratelimit-remaining'];
   for (let calls = 0; calls < 4; calls++) expect(await call(url, { path: '/200' })).toMatchObject({ status: 200 });
   await eventually(async () => expect(await remaining(200)).toBe('1'));
-  await tally(url, 3, { path: '/401' });
-  for (let calls = 0; calls < 2; calls++)
-    expect(Number((await call(url)).headers['retry-after'])).toBeGreaterThan(3000);
+  const waitAt = async (path) => Number((await call(url, { path })).headers['retry-after']);
+  // No ban starts while another worker has yet to report a status.
+  await eventually(async () => expect(await waitAt('/401')).toBeGreaterThan(3000));
+  for (let calls = 0; calls < 2; calls++) expect(await waitAt('/200')).toBeGreaterThan(3000);
 });
 
 test.each(['1', '2'])('SIGTERM to every process drains with %s workers, unready but alive', async (workers) => {
