@@ -13,7 +13,10 @@ test('counts the lines that cannot be written', async () => {
   const writer = new AccessLogWriter({ warn });
   const log = new AccessLog(join(removed, 'access.log'), (batch) => writer.write(batch), systemClock);
   for (const size of [3, 1, 20_000]) {
-    for (let count = 0; count < size; count++) log.add(`${'x'.repeat(99)}\n`);
+    for (let count = 0; count < size; count++) {
+      log.lines.string('{"path":', '/'.repeat(99));
+      log.endLine();
+    }
     await log.flush();
   }
   await writer.close();

@@ -63,7 +63,8 @@ export class AccessLogWriter {
       const { destination } = this.waiting[0];
       const moved = this.waiting.findIndex((batch) => batch.destination !== destination);
       const batches = this.waiting.splice(0, moved < 0 ? Infinity : moved);
-      const bytes = Buffer.concat(batches.map((batch) => batch.bytes));
+      const parts = batches.map((batch) => batch.bytes);
+      const bytes = parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts);
       await writeTo(destination, bytes).catch((error: Error) => this.drop(batches, error.message));
       this.waitingLength -= bytes.length;
     }

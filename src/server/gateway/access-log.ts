@@ -11,15 +11,14 @@ import { limitsIn } from '../../rules/schema/rule.js';
 import type { HttpRefusal } from '../../signals/refusal.js';
 import type { ServerContext } from '../listener.js';
 import type { Downstream } from './downstream/downstream.js';
+import { JsonLines } from './json-lines.js';
 import type { StreamRefusal } from './pacing/stream-pacing.js';
 import type { PathMasker } from './path-masker.js';
 import { ROUTE_CLOSED, UNKNOWN_CALLER } from './refusals.js';
 
 const BATCH_MS = 100;
 const BATCH_BYTES = 2 ** 19;
-const MAX_BYTES_PER_CHARACTER = 3;
 const MAX_FIELD_LENGTH = 2048;
-const NEEDS_ESCAPE = /[^ !#-[\]-~]/;
 const ID_SUFFIXES = Array.from({ length: 4096 }, (_, index) => index.toString(16).padStart(3, '0'));
 const REQUEST_ID = /^[!-~]{1,128}$/;
 /** The status that nginx logs for a client that left before an answer. */
@@ -31,9 +30,9 @@ const SHOWN_KEY = /^(?:ip|global|caller)$|^param:/;
 export class AccessLog {
   readonly clock: Clock;
   readonly destination: string;
+  /** A line is written here, and `endLine` is then called. */
+  readonly lines = new JsonLines();
   private readonly write: ServerContext['writeAccessLog'];
-  private buffer = Buffer.alloc(BATCH_BYTES);
-  private length = 0;
   private lineCount = 0;
   private timer: NodeJS.Timeout | undefined = undefined;
 
@@ -43,24 +42,18 @@ export class AccessLog {
     this.clock = clock;
   }
 
-  /** Lines are encoded at once, since strings that wait for their batch would keep the garbage collector busy. */
-  add(line: string): void {
-    if (this.length + MAX_BYTES_PER_CHARACTER * line.length > this.buffer.length) void this.flush(line.length);
-    this.length += this.buffer.write(line, this.length);
+  endLine(): void {
     this.lineCount++;
-    this.timer ??= setTimeout(() => this.flush(), BATCH_MS);
+    if (this.lines.ascii('}\n').length >= BATCH_BYTES) void this.flush();
+    else this.timer ??= setTimeout(() => this.flush(), BATCH_MS);
   }
 
-  /** The next batch will have room for at least this many characters. */
-  async flush(characters = 0): Promise<void> {
-    const bytes = Buffer.from(this.buffer.subarray(0, this.length));
+  async flush(): Promise<void> {
     const { destination, lineCount } = this;
     clearTimeout(this.timer);
     this.timer = undefined;
-    this.length = this.lineCount = 0;
-    if (MAX_BYTES_PER_CHARACTER * characters > this.buffer.length)
-      this.buffer = Buffer.alloc(MAX_BYTES_PER_CHARACTER * characters);
-    if (bytes.length > 0) await this.write({ destination, bytes, lineCount });
+    this.lineCount = 0;
+    if (lineCount > 0) await this.write({ destination, bytes: this.lines.take(), lineCount });
   }
 }
 
@@ -135,42 +128,40 @@ export class AccessEntry {
     // Under another policy the request might have been served, so a replay must not take it for a failed one.
     const isRefusedByRoute = refusal === ROUTE_CLOSED || refusal === UNKNOWN_CALLER;
     const keys = match && keysOf(match);
-    // The line is joined by hand, which is quicker than building an object for `JSON.stringify`.
-    this.log.add(
-      `{"time":"${isoTime(this.arrivedAt)}"` +
-        text(',"requestId":', this.requestId) +
-        text(',"address":', addressOf(match?.identity.address) ?? client.peer) +
-        text(',"method":', client.method) +
-        text(',"host":', match?.context.host) +
-        text(',"path":', (match && this.pathMasker.mask(match)) ?? pathOf(client.target)) +
-        `,"status":${status}` +
-        duration(',"durationMs":', this.startedAt, this.log.clock.now()) +
-        duration(',"waitMs":', this.startedAt, this.forwardedAt) +
-        duration(',"upstreamMs":', this.forwardedAt, this.respondedAt) +
-        text(',"caller":', match?.identity.caller?.name) +
-        text(',"tier":', match?.identity.caller?.tier) +
-        text(',"route":', this.route) +
-        text(',"upstream":', this.upstream) +
-        text(',"error":', refusal?.error || (this.hasClientLeft ? 'client_left' : undefined)) +
-        (!this.isCounted ? ',"counted":false' : this.isServed || isRefusedByRoute ? '' : ',"served":false') +
-        text(',"rule":', ('rule' in outcome ? outcome.rule : denial?.item.rule)?.name) +
-        text(',"limit":', denial?.decision.limitName) +
-        text(',"userAgent":', client.header('user-agent')) +
-        (keys === undefined ? '}\n' : `,"keys":${JSON.stringify(keys)}}\n`),
-    );
+    const path = (match && this.pathMasker.mask(match)) ?? pathOf(client.target);
+    const caller = match?.identity.caller;
+    this.log.lines
+      .string('{"time":', isoTime(this.arrivedAt))
+      .string(',"requestId":', this.requestId)
+      .string(',"address":', addressOf(match?.identity.address) ?? client.peer)
+      .string(',"method":', client.method)
+      .string(',"host":', clipped(match?.context.host))
+      .string(',"path":', clipped(path))
+      .ascii(',"status":')
+      .ascii(`${status}`)
+      .decimal(',"durationMs":', between(this.startedAt, this.log.clock.now()))
+      .decimal(',"waitMs":', between(this.startedAt, this.forwardedAt))
+      .decimal(',"upstreamMs":', between(this.forwardedAt, this.respondedAt))
+      .string(',"caller":', clipped(caller?.name))
+      .string(',"tier":', clipped(caller?.tier))
+      .string(',"route":', this.route)
+      .string(',"upstream":', this.upstream)
+      .string(',"error":', refusal?.error || (this.hasClientLeft ? 'client_left' : undefined))
+      .ascii(!this.isCounted ? ',"counted":false' : this.isServed || isRefusedByRoute ? '' : ',"served":false')
+      .string(',"rule":', ('rule' in outcome ? outcome.rule : denial?.item.rule)?.name)
+      .string(',"limit":', denial?.decision.limitName)
+      .string(',"userAgent":', clipped(client.header('user-agent')))
+      .json(',"keys":', keys);
+    this.log.endLine();
   }
 }
 
-function text(label: string, value: string | undefined): string {
-  if (value === undefined) return '';
-  const isPlain = value.length <= MAX_FIELD_LENGTH && !NEEDS_ESCAPE.test(value);
-  return isPlain ? `${label}"${value}"` : label + JSON.stringify(value.slice(0, MAX_FIELD_LENGTH));
+function clipped(text: string | undefined): string | undefined {
+  return text !== undefined && text.length > MAX_FIELD_LENGTH ? text.slice(0, MAX_FIELD_LENGTH) : text;
 }
 
-function duration(label: string, start: number | undefined, end: number | undefined): string {
-  if (start === undefined || end === undefined) return '';
-  const tenths = Math.round((end - start) * 10);
-  return `${label}${Math.floor(tenths / 10)}.${tenths % 10}`;
+function between(start: number | undefined, end: number | undefined): number | undefined {
+  return start === undefined || end === undefined ? undefined : end - start;
 }
 
 function pathOf(target: string): string {
