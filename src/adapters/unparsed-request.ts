@@ -40,7 +40,8 @@ function peek(message: IncomingMessage, maxBytes: number): Promise<Uint8Array | 
     /** Returns true once there is nothing more to wait for. */
     const take = (): boolean => {
       if (message.readableLength > 0) {
-        const chunk = Buffer.from(message.read(), message.readableEncoding ?? undefined);
+        // From Node 26 on, a read with no size gives only the first buffered chunk.
+        const chunk = Buffer.from(message.read(message.readableLength), message.readableEncoding ?? undefined);
         chunks.push(chunk);
         size += chunk.length;
       }

@@ -121,7 +121,7 @@ export class Http2Call implements UpstreamCall {
     if (this.listener === undefined) return;
     if (this.isWhole && this.hasHead) {
       // The connection has closed while a slow client still had the end of the response to read.
-      const rest = stream.removeAllListeners('data').read() as Buffer | null;
+      const rest = stream.removeAllListeners('data').read(stream.readableLength) as Buffer | null;
       if (rest !== null) this.listener.onData(rest);
       this.finish()?.onEnd(this.trailers);
     } else if (stream.rstCode === NGHTTP2_REFUSED_STREAM && !this.hasHead) {
