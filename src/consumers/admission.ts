@@ -46,12 +46,11 @@ export class MessageAdmission<Message> {
     const keys = typeof key === 'function' ? key(message) : key;
     const costs = typeof cost === 'function' ? cost(message) : cost;
     this.latestCost = costs ?? 1;
-    // Under a fixed key, no other message could use the slot in which this one waits.
     const ownKey = typeof key === 'function' ? JSON.stringify(keys) : undefined;
     if (ownKey !== undefined && this.keyQueues.isBehindOthers(ownKey, delivery)) throw new KeyWait(ownKey);
-    const reservation = await limiter
-      .reserve(keys, { cost: costs, maxWait: ownKey === undefined ? Infinity : SLOT_WAIT_MS, signal })
-      .catch(rethrowFatalIfClosed);
+    // Under a fixed key, no other message could use the slot in which this one waits.
+    const maxWait = ownKey === undefined ? Infinity : this.keyQueues.has(delivery) ? SLOT_WAIT_MS : 0;
+    const reservation = await limiter.reserve(keys, { cost: costs, maxWait, signal }).catch(rethrowFatalIfClosed);
     if (!reservation.allowed) {
       const refusal = new RejectedError(reservation.reason as RejectionReason, reservation.retryAfterMs);
       if (refusal.reason === 'store-unavailable') throw refusal;

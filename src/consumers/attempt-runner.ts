@@ -107,9 +107,9 @@ export class AttemptRunner<Message> {
   }
 
   private async giveUp({ message, attempt }: Delivery<Message>, error: unknown): Promise<Disposition | undefined> {
-    const { onExhausted: lastResort } = this.loop.source;
-    if (typeof lastResort === 'string') return lastResort === 'defer' ? 'deferred' : undefined;
-    await lastResort(message, error);
+    const { onExhausted } = this.loop.source;
+    if (typeof onExhausted === 'string') return onExhausted === 'defer' ? 'deferred' : undefined;
+    await onExhausted(message, error);
     this.counts.deadLettered++;
     this.loop.events.emit('dead-letter', { message, attempt, error });
     return 'done';

@@ -1,7 +1,7 @@
 import type { Cancel, Clock } from '../base/clock.js';
 import type { Delivery } from './delivery.js';
 
-/** A message with a key of its own waits at most this long in the limiter, where it takes up a slot. */
+/** Only the first message of a key's queue waits in the limiter, where it takes up a slot, and at most this long. */
 export const SLOT_WAIT_MS = 1000;
 /** So many messages may wait for their keys beyond the consumer's slots. */
 const MAX_SET_ASIDE = 1000;
@@ -72,7 +72,8 @@ export class KeyQueues<Message> {
     if (known !== undefined && queue.trying !== delivery) return;
     queue.trying = undefined;
     queue.readyAt = this.clock.now() + retryAfterMs;
-    const sleepMs = Math.min(MAX_RECHECK_MS, Math.max(MIN_RECHECK_MS, retryAfterMs - SLOT_WAIT_MS));
+    const leastMs = known === undefined ? 0 : MIN_RECHECK_MS;
+    const sleepMs = Math.min(MAX_RECHECK_MS, Math.max(leastMs, retryAfterMs - SLOT_WAIT_MS));
     queue.cancelTimer = this.clock.after(sleepMs, () => this.tryFirst(queue));
   }
 

@@ -84,6 +84,21 @@ describe('capacity', () => {
     expect(busy).toEqual(Array.from({ length: 400 }, (_, at) => [at + 1 + (at >> 1), 10_000 * at]));
   });
 
+  it.each([
+    { limit: 20, per: '1s', burst: 1 },
+    { algorithm: 'leaky-bucket', limit: 20, per: '1s', queue: 50 },
+  ] as const)(
+    'gives one slot to a key whose messages each wait only briefly, and meets its rate: %o',
+    async (limit) => {
+      const { clock, timesOf } = setUp(501, ({ clock }) => ({
+        limiter: createLimiter({ ...limit, clock }),
+        key: (id) => (id < 500 ? 'bulk' : 'other'),
+      }));
+      await clock.advance('10s');
+      expect([timesOf(500), timesOf(200), timesOf(201)]).toEqual([[0], [10_000], []]);
+    },
+  );
+
   it('sets aside 1,000 messages at most, notices a reset, and hands all back when it stops', async () => {
     let limiter;
     const { clock, loop, settled } = setUp(1e6, ({ clock }) => {

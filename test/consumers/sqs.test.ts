@@ -168,6 +168,18 @@ describe.skipIf(!MOTO).concurrent('SQS', () => {
     expect(await receive(dead)).toMatchObject({ Body: '1' });
   });
 
+  it('says so when the first message of a FIFO group has waited through its last receive', async () => {
+    const { queueUrl } = await withRedrive('waited.fifo', [1], 2);
+    const errors = [];
+    for (const _stop of range(2)) {
+      const consumer = run(queueUrl, { handler: () => latch().opened, gate: { concurrency: 1 } });
+      await until(() => consumer.stats().held === 1);
+      await consumer.stop({ maxWait: 0 });
+      errors.push(consumer.errors.map(({ message }) => message));
+    }
+    expect(errors).toEqual([[], [expect.stringContaining('waited through its last receive')]]);
+  });
+
   it('redrives only the failing message of a FIFO group, and not those behind it', async () => {
     const { queueUrl, dead } = await withRedrive('behind.fifo', range(8), 2);
     const record = recorder((id) => id === 3 && Promise.reject(new Error()));

@@ -21,7 +21,7 @@ interface VisibilityChange {
   readonly askedAt: number;
 }
 
-export interface LeaseHolder {
+interface LeaseListener {
   /** This is called when a delete has ended. */
   wake(): void;
   report(error: unknown): void;
@@ -42,11 +42,11 @@ export class VisibilityLeases {
     queue: QueueClient,
     seconds: number,
     settings: ConsumerSettings<SqsMessage>,
-    { wake, report }: LeaseHolder,
+    { wake, report }: LeaseListener,
   ) {
     this.settings = settings;
     this.seconds = seconds;
-    this.guard = new RedriveGuard(queue, report);
+    this.guard = new RedriveGuard(queue, settings.clock, report);
     this.deletes = new SqsBatcher(settings, {
       // On a FIFO queue a delete must not wait, since the rest of the group cannot be received before it.
       lingerMs: queue.isFifo ? 0 : DELETE_LINGER_MS,
@@ -100,9 +100,10 @@ export class VisibilityLeases {
     this.returning.add(returned);
   }
 
-  /** Releases messages that arrived after the consumer had closed. */
-  releaseUntracked(messages: readonly SqsMessage[]): void {
-    for (const message of messages) this.changes.add({ message, seconds: 0, askedAt: 0 });
+  /** Gives back a message that arrived after the consumer had closed. */
+  handBackLate(message: SqsMessage): void {
+    this.leases.set(message, { expiresAt: Infinity, renewing: false, onLost() {} });
+    this.handBack(message);
   }
 
   async close(): Promise<void> {

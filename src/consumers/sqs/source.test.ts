@@ -7,12 +7,12 @@ function setUp(count: number, optionsOn: (tools) => object, latencyMs = 10) {
   const clock = manualClock();
   const sleep = (ms) => new Promise<void>((resolve) => clock.after(ms, resolve));
   const messages = Array.from({ length: count }, () => ({ visibleAt: 0, receives: 0 }));
-  const calls = { ReceiveMessage: [], DeleteMessageBatch: [], ChangeMessageVisibilityBatch: [] };
+  const calls = { ReceiveMessage: [], DeleteMessageBatch: [], ChangeMessageVisibilityBatch: [], SendMessage: [] };
   const faults = {};
   const hide = (id, seconds) => Object.assign(messages[id], { visibleAt: clock.now() + 1000 * seconds });
   async function send({ input, constructor: { name } }) {
     const call = name.replace('Command', '');
-    if (call === 'GetQueueAttributes') return {};
+    if (call === 'GetQueueAttributes') return faults[call]?.() ?? {};
     calls[call].push(input);
     await sleep(latencyMs);
     if (faults[call]) return faults[call](input);
@@ -151,6 +151,15 @@ it('hands back a waiting message before SQS refuses to hide it any longer', asyn
   await pass(3_600_000, 60_000);
   await pass(1000);
   expect(messages[1].receives).toBe(2);
+});
+
+it('sends a copy of a message whose last receive is answered after the consumer has stopped', async () => {
+  const { consumer, calls, faults, pass, deleted } = setUp(1, () => ({}), 500);
+  faults.GetQueueAttributes = () => ({ Attributes: { RedrivePolicy: '{"maxReceiveCount":1}' } });
+  faults.SendMessage = () => ({});
+  await pass(100);
+  await Promise.all([consumer.stop({ maxWait: 0 }), pass(2000)]);
+  expect([calls.SendMessage.length, deleted()]).toEqual([1, 1]);
 });
 
 it('aborts the handler of a message that it could not keep hidden', async () => {

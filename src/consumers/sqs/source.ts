@@ -162,7 +162,7 @@ export class SqsSource implements MessageSource<SqsMessage>, GroupContext {
     if (messages.some((message) => receiveCount(message) > 1)) this.onReturned();
     else if (messages.length > 0 && this.oneByOneUntil === Infinity) this.oneByOneUntil = -Infinity;
     if (this.state === 'closed') {
-      this.leases.releaseUntracked(messages);
+      for (const message of messages) this.leases.handBackLate(message);
       return;
     }
     // The deadline leaves a minute for handing the messages back.
