@@ -9,9 +9,9 @@ const ROOT = fileURLToPath(new URL('..', import.meta.url));
 const LOCAL = join(ROOT, '.servers');
 
 /**
- * `apt` is Debian's package, and `conda` conda-forge's. One with no `suites` is only for a benchmark. A `pinned` one is
- * never taken from the PATH, where it may be another version. `unpack` names Debian packages that are unpacked
- * into .servers, because installing them would start a system service.
+ * A program that is not on the PATH is installed in .servers, and never for the whole system. `unpack` names Debian's
+ * packages, and `conda` conda-forge's. A `pinned` program is never taken from the PATH, where it may be another version.
+ * `file` is its path in its folder, if that is not `bin/NAME`. One with no `suites` is installed only on demand.
  */
 export const PROGRAMS = {
   'redis-server': {
@@ -24,9 +24,9 @@ export const PROGRAMS = {
   pgbouncer: { unpack: 'pgbouncer', suites: 'PostgreSQL through PgBouncer' },
   mariadbd: { unpack: 'mariadb-server-core', suites: 'the MySQL example' },
   node: { conda: 'nodejs=24', pinned: true, suites: 'SQLite' },
-  openssl: { apt: 'openssl', conda: 'openssl', suites: 'Redis over TLS' },
-  curl: { apt: 'curl', conda: 'curl', suites: 'the gateway under curl' },
-  python3: { apt: 'python3', conda: 'python', suites: "the manual's Python" },
+  openssl: { conda: 'openssl', suites: 'Redis over TLS' },
+  curl: { conda: 'curl', suites: 'the gateway under curl' },
+  python3: { conda: 'python', suites: "the manual's Python" },
   bun: { conda: 'bun', suites: 'Bun' },
   deno: { conda: 'deno', suites: 'Deno' },
   grpcurl: { conda: 'grpcurl', suites: 'gRPC under grpcurl' },
@@ -35,46 +35,42 @@ export const PROGRAMS = {
   caddy: { unpack: 'caddy', conda: 'caddy', suites: 'forward auth for Caddy' },
   // Debian has version 3, whose quorum queues have no delivery limit by default.
   'rabbitmq-server': { conda: 'rabbitmq-server=4', pinned: true, suites: 'RabbitMQ' },
-  kcat: { apt: 'kcat', suites: 'Kafka' },
+  kcat: { unpack: 'kcat', suites: 'Kafka' },
+  librdkafka: { conda: 'librdkafka=2.14', file: 'lib/librdkafka.so', pinned: true, suites: "Confluent's client" },
   moto_server: { conda: 'moto', suites: 'SQS' },
   prometheus: { conda: 'prometheus', suites: 'the alert rules and Grafana queries' },
-  chromium: { apt: 'chromium', suites: 'the dashboard' },
-  ps: { apt: 'procps', suites: 'worker processes' },
-  nghttp: { apt: 'nghttp2-client', suites: 'the gateway under nghttp' },
-  h2load: { apt: 'nghttp2-client', suites: 'the gateway under h2load' },
-  wrk: { apt: 'wrk' },
+  chromium: { unpack: 'chromium chromium-common', suites: 'the dashboard' },
+  ps: { conda: 'procps-ng', suites: 'worker processes' },
+  nghttp: { unpack: 'nghttp2-client', suites: 'the gateway under nghttp' },
+  h2load: { unpack: 'nghttp2-client', suites: 'the gateway under h2load' },
+  wrk: { unpack: 'wrk', conda: 'wrk' },
+  'node-oldest': { conda: 'nodejs=20.19', file: 'bin/node', pinned: true },
+  'node-newest': { conda: 'nodejs=26', file: 'bin/node', pinned: true },
 };
 
 export function findProgram(name) {
-  const onPath = PROGRAMS[name]?.pinned ? [] : (process.env.PATH ?? '').split(delimiter);
-  const folders = [...onPath, join(LOCAL, name, 'bin')];
-  return folders.map((folder) => join(folder, name)).find(existsSync);
+  const { pinned, file = `bin/${name}` } = PROGRAMS[name] ?? {};
+  const folders = pinned ? [] : (process.env.PATH ?? '').split(delimiter);
+  return [...folders.map((folder) => join(folder, name)), join(LOCAL, name, file)].find(existsSync);
 }
 
-/** The ways to install it, each a list of commands. Debian's needs root, and nobody is asked for a password. */
+/** Returns the commands that could each install the program. None of them needs root. */
 export function installers(name) {
-  const { apt, conda, unpack } = PROGRAMS[name];
+  const { conda, unpack } = PROGRAMS[name];
   return [
-    apt && [
-      ['apt-get', 'update', '-qq'],
-      ['apt-get', 'install', '-y', '-qq', '--no-install-recommends', apt],
-    ],
-    unpack && [['sh', join(ROOT, 'scripts/unpack-debian.sh'), name, join(LOCAL, name), ...unpack.split(' ')]],
-    conda && [['micromamba', 'create', '-y', '-q', '-p', join(LOCAL, name), '-c', 'conda-forge', conda]],
+    unpack && ['sh', join(ROOT, 'scripts/unpack-debian.sh'), name, join(LOCAL, name), ...unpack.split(' ')],
+    conda && ['micromamba', 'create', '-y', '-q', '-p', join(LOCAL, name), '-c', 'conda-forge', conda],
   ].filter(Boolean);
 }
 
+/** Returns whether the program could be installed. */
 export function install(name) {
-  for (const commands of installers(name)) {
-    const [[tool]] = commands;
-    if (findProgram(tool) === undefined || (tool === 'apt-get' && process.getuid?.() !== 0)) continue;
-    console.log(`Installing ${name} with ${tool}`);
-    const env = { ...process.env, DEBIAN_FRONTEND: 'noninteractive' };
-    for (const [command, ...args] of commands)
-      spawnSync(command, args, { stdio: ['ignore', 'ignore', 'inherit'], env });
-    if (findProgram(name) !== undefined) return true;
-  }
-  return false;
+  return installers(name).some(([tool, ...args]) => {
+    if (findProgram(tool) === undefined) return false;
+    console.log(`Installing ${name} in .servers`);
+    spawnSync(tool, args, { stdio: ['ignore', 'ignore', 'inherit'] });
+    return findProgram(name) !== undefined;
+  });
 }
 
 /** The npm packages of test/packages are installed here, so that installing Headgate from git does not fetch them. */

@@ -11,11 +11,12 @@ cd "$folder"
 libraries=$(apt-get install --simulate --no-install-recommends "$@" | awk '$1 == "Inst" && $2 ~ /^lib/ { print $2 }')
 apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@" $libraries
 for archive in *.deb; do dpkg --extract "$archive" . && rm "$archive"; done
-binary=usr/sbin/$program
-[ -e "$binary" ] || binary=usr/bin/$program
+# Chromium's file in usr/bin is a script that starts the one in usr/lib by its absolute path.
+for binary in "usr/lib/$program/$program" "usr/sbin/$program" "usr/bin/$program"; do [ ! -f "$binary" ] || break; done
+search=$(find . -name 'lib*.so*' -printf '$root/%h\n' | sort -u | paste -s -d :)
 cat > "bin/$program" <<SCRIPT
 #!/bin/sh
 root=\${0%/*}/..
-LD_LIBRARY_PATH=\$root/usr/lib/$(uname -m)-linux-gnu exec "\$root/$binary" "\$@"
+LD_LIBRARY_PATH="$search" exec "\$root/$binary" "\$@"
 SCRIPT
 chmod +x "bin/$program"

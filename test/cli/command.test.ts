@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, test } from 'vitest';
+import { findProgram } from '../../scripts/programs.js';
 import { run, startServing, tempFolder, writePolicy } from '../support/command.js';
 import { call, eventually, httpServer } from '../support/http.js';
 
@@ -19,7 +20,7 @@ describe('serve', () => {
     const { url } = await startServing(['--upstream', upstream, '--limit', '10/1m']);
     // One curl makes all the calls, since starting fifty could outlast the six seconds in which a token comes back.
     const parallel = ['--parallel', '--parallel-immediate', '--parallel-max', '50'];
-    await promisify(execFile)('curl', [
+    await promisify(execFile)(findProgram('curl'), [
       '-q',
       '-si',
       '--noproxy',

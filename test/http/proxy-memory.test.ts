@@ -7,7 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { call, httpServer, open } from '../support/http.js';
-import { kill, start } from '../support/processes.js';
+import { kill, PS, start } from '../support/processes.js';
 
 const COMMAND = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const MIB = 2 ** 20;
@@ -25,7 +25,7 @@ async function transfer(connect) {
   const gateway = start(process.execPath, [COMMAND, ...options], { stdio: ['ignore', 'pipe', 'inherit'] });
   onTestFinished(() => kill(gateway));
   const { url } = JSON.parse((await once(createInterface(gateway.stdout), 'line'))[0]);
-  const resident = () => 1024 * Number(execFileSync('ps', ['-o', 'rss=', '-p', `${gateway.pid}`]));
+  const resident = () => 1024 * Number(execFileSync(PS, ['-o', 'rss=', '-p', `${gateway.pid}`]));
   await call(url);
 
   const before = resident();

@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { call, httpServer } from '../support/http.js';
+import { PS } from '../support/processes.js';
 
 export const RELOADED = 'The policy was reloaded';
 export const NOT_RELOADED = 'The policy was not reloaded';
@@ -36,7 +37,7 @@ export function keepCalling(url, options) {
 }
 
 export function workersOf({ pid }) {
-  const rows = execFileSync('ps', ['-A', '-o', 'pid=,ppid=,stat='], { encoding: 'utf8' }).trim().split('\n');
+  const rows = execFileSync(PS, ['-A', '-o', 'pid=,ppid=,stat='], { encoding: 'utf8' }).trim().split('\n');
   return rows
     .map((row) => row.trim().split(/\s+/))
     .filter(([, parent, state]) => Number(parent) === pid && state[0] !== 'Z')

@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import pg from 'pg';
 import { findProgram } from '../../scripts/programs.js';
-import { freePort, kill, start, until, untilListening } from './processes.js';
+import { freePort, kill, PS, start, until, untilListening } from './processes.js';
 
 export const POSTGRES = findProgram('postgres');
 export const PGBOUNCER = findProgram('pgbouncer');
@@ -64,7 +64,7 @@ export async function startPostgres({ config = [], files = {} } = {}) {
   /** Each connection has a process of its own. The server's is stopped first, so that it starts no more. */
   const signalAll = (signal) => {
     child.kill('SIGSTOP');
-    const children = spawnSync('ps', ['-o', 'pid=', '--ppid', child.pid], { encoding: 'utf8' }).stdout;
+    const children = spawnSync(PS, ['-o', 'pid=', '--ppid', child.pid], { encoding: 'utf8' }).stdout;
     for (const pid of [...(children.match(/\d+/g) ?? []), child.pid]) process.kill(Number(pid), signal);
   };
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
@@ -87,6 +87,10 @@ export async function startPostgres({ config = [], files = {} } = {}) {
     },
     freeze: () => signalAll('SIGSTOP'),
     thaw: () => signalAll('SIGCONT'),
+    cutConnections: () =>
+      server.query(
+        "select pg_terminate_backend(pid) from pg_stat_activity where backend_type = 'client backend' and pid <> pg_backend_pid()",
+      ),
     async stop() {
       // Only a server that ends by itself gives its shared memory back.
       if (child.exitCode === null && child.signalCode === null) {

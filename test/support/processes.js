@@ -2,6 +2,9 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { findProgram } from '../../scripts/programs.js';
+
+export const PS = findProgram('ps');
 
 export async function freePort() {
   const server = createServer().listen(0, '127.0.0.1');

@@ -37,6 +37,7 @@ export async function startRedis({ program = REDIS, config = [], args = [] } = {
     kill: () => kill(child),
     freeze: () => child.kill('SIGSTOP'),
     thaw: () => child.kill('SIGCONT'),
+    cutConnections: () => admin.client('KILL', 'TYPE', 'normal'),
     async stop() {
       admin.disconnect();
       await kill(child);
