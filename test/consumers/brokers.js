@@ -9,7 +9,7 @@ import { promisify } from 'node:util';
 import { CreateQueueCommand, ListQueuesCommand, SendMessageBatchCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { connect } from 'amqplib';
 import kafkajs, { Kafka, logLevel } from 'kafkajs';
-import { findProgram } from '../../scripts/programs.js';
+import { findProgram, requirePackage } from '../../scripts/programs.js';
 import { freePort, kill, start, until } from '../support/processes.js';
 
 export const RABBITMQ = findProgram('rabbitmq-server');
@@ -121,6 +121,20 @@ export async function kafkaConsumer(port, topic, options = {}) {
   });
   await client.connect();
   await client.subscribe({ topics: [topic], fromBeginning: true });
+  return client;
+}
+
+/** Returns Confluent's client, through its KafkaJS-like API. */
+export function confluentClient(port) {
+  const { KafkaJS } = requirePackage('@confluentinc/kafka-javascript');
+  return new KafkaJS.Kafka({ kafkaJS: { brokers: [`127.0.0.1:${port}`], logLevel: KafkaJS.logLevel.NOTHING } });
+}
+
+export async function confluentConsumer(port, topic, { sessionTimeout = 4000 } = {}) {
+  const timing = { sessionTimeout, heartbeatInterval: 300, maxWaitTimeInMs: 100 };
+  const client = confluentClient(port).consumer({ kafkaJS: { groupId: topic, fromBeginning: true, ...timing } });
+  await client.connect();
+  await client.subscribe({ topics: [topic] });
   return client;
 }
 

@@ -1,24 +1,44 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { hasConfluent } from '../../scripts/confluent.js';
 import { consume, monitorLag } from '../../src/consumers/kafka/index.js';
 import { createLimiter } from '../../src/index.js';
 import { until } from '../support/processes.js';
 import { startRelay } from '../support/relay.js';
-import { fillKafka, KCAT, kafkaClient, kafkaConsumer, range, startKafka } from './brokers.js';
-import { hush, latch, QUICK_RETRY, recorder, sorted, survivesKillAndCut } from './support.js';
+import {
+  confluentClient,
+  confluentConsumer,
+  fillKafka,
+  KCAT,
+  kafkaClient,
+  kafkaConsumer,
+  range,
+  startKafka,
+} from './brokers.js';
+import { hush, killAtWork, latch, QUICK_RETRY, recorder, sorted, survivesKillAndCut } from './support.js';
 
-describe.skipIf(!KCAT).concurrent('Kafka', () => {
+const CLIENTS = [
+  { name: 'KafkaJS', isThere: true, kafkaOf: kafkaClient, consumerOf: kafkaConsumer },
+  { name: "Confluent's client", isThere: hasConfluent(), kafkaOf: confluentClient, consumerOf: confluentConsumer },
+];
+
+describe.concurrent.each(CLIENTS)('Kafka through $name', ({ name, isThere, kafkaOf, consumerOf }) => {
+  if (!KCAT || !isThere) return it.skip('needs programs that are missing');
+  const isKafkaJs = name === 'KafkaJS';
   let server;
   let producer;
   let admin;
+  /** These two are of the client under test, while the test's own calls go through KafkaJS. */
+  let own;
   beforeAll(async () => {
     server = await startKafka();
     const kafka = kafkaClient(server.port);
     [producer, admin] = [kafka.producer(), kafka.admin()];
-    await Promise.all([producer.connect(), admin.connect()]);
+    own = { producer: kafkaOf(server.port).producer(), admin: kafkaOf(server.port).admin() };
+    await Promise.all([producer, admin, own.producer, own.admin].map((client) => client.connect()));
   });
   afterAll(async () => {
-    await Promise.all([producer?.disconnect(), admin?.disconnect()]);
+    await Promise.all([producer, admin, own?.producer, own?.admin].map((client) => client?.disconnect()));
     await server?.stop();
   });
 
@@ -28,16 +48,27 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     return partitions.sort((a, b) => a.partition - b.partition).map(({ offset }) => Math.max(0, Number(offset)));
   }
   async function run(topic, options, clientOptions = {}) {
-    const client = await kafkaConsumer(server.port, topic, clientOptions);
+    const client = await consumerOf(server.port, topic, clientOptions);
     const consumer = consume({ client, retry: QUICK_RETRY, ...options });
     return Object.assign(consumer, { client, errors: hush(consumer) });
   }
   const inPartition = (ids, partition) => ids.filter((id) => id % 4 === partition);
 
-  it('handles every message, with a consumer killed and the connection cut', async () => {
+  it.runIf(isKafkaJs)('handles every message, with a consumer killed and the connection cut', async () => {
     await fillKafka(producer, 'kill', range(60));
     const open = async (port, options) => consume({ client: await kafkaConsumer(port, 'kill'), ...options });
     await survivesKillAndCut({ broker: 'kafka', port: server.port, name: 'kill', count: 60, open });
+  });
+
+  // Confluent's client connects to the address that the broker gives as its own, so no relay can cut its connection.
+  it.runIf(!isKafkaJs)('handles every message, with a consumer killed', async () => {
+    await fillKafka(producer, 'kill', range(60));
+    const finished = await killAtWork({ broker: 'kafka', client: 'confluent', port: server.port, name: 'kill' });
+    const record = recorder();
+    const consumer = await run('kill', { handler: record.handler });
+    await until(() => new Set([...finished, ...record.finished]).size === 60);
+    await consumer.stop();
+    expect(await commits('kill')).toEqual([15, 15, 15, 15]);
   });
 
   it('resumes every partition after a rebalance while they are paused, and commits no unfinished offset', async () => {
@@ -64,7 +95,7 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     const consumer = await run('slow', { handler: record.handler }, { sessionTimeout: 6000 });
     await until(() => record.finished.length === 31);
     let joins = 0;
-    consumer.client.on('consumer.group_join', () => joins++);
+    if (isKafkaJs) consumer.client.on('consumer.group_join', () => joins++);
     await sleep(7500);
     await fillKafka(producer, 'slow', range(40, 40));
     await until(async () => `${await commits('slow')}` === '1,20,20,20');
@@ -81,8 +112,9 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     const limiter = createLimiter({ limit: 100, per: '1s', burst: 5 });
     const options = { handler: record.handler, limiter, high: 40, low: 10 };
     const consumer = await run('marks', options, { sessionTimeout: 30_000 });
-    await until(() => consumer.client.paused()[0]?.partitions.length === 4 && consumer.stats().held <= 4 * 41);
-    await until(() => record.finished.length > 500);
+    // Confluent's client gives at most 32 messages at a time, so it may never need pausing.
+    await until(() => !isKafkaJs || consumer.client.paused()[0]?.partitions.length === 4);
+    await until(() => record.finished.length > 500 && consumer.stats().held <= 4 * 41);
     await consumer.stop();
     const lists = range(4).map((partition) => inPartition(record.finished, partition));
     for (const [partition, ids] of lists.entries()) expect(ids).toEqual(inPartition(range(4 * ids.length), partition));
@@ -95,7 +127,7 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     const limiter = createLimiter({ limit: 5, per: '1d' });
     for (const _stop of range(2)) {
       const consumer = await run('spent', { handler: record.handler, limiter });
-      await until(() => record.finished.length === 5 && consumer.stats().held === 7);
+      await until(() => record.finished.length === 5 && consumer.stats().held >= (isKafkaJs ? 7 : 1));
       await consumer.stop();
     }
     const consumer = await run('spent', { handler: record.handler });
@@ -108,7 +140,7 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     const messages = ['1', '2'].map((value) => ({ value, key: 'k', partition: 1, headers: { tenant: 'acme' } }));
     await producer.send({ topic: 'poison', messages });
     const record = recorder((id) => id === 1 && Promise.reject(new RangeError('no such order')));
-    const consumer = await run('poison', { handler: record.handler, deadLetter: { producer } });
+    const consumer = await run('poison', { handler: record.handler, deadLetter: { producer: own.producer } });
     let dead;
     const reader = await run('poison.dead', { handler: ({ message }) => (dead = message) });
     await until(() => dead && record.finished.length === 1);
@@ -133,7 +165,7 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     expect([record.finished, await commits('stuck')]).toEqual([[0], [1, 0, 0, 0]]);
   });
 
-  it('pins the position of a group that starts from the end, before it handles anything', async () => {
+  it.runIf(isKafkaJs)('pins the position of a group that starts from the end, before it handles anything', async () => {
     await fillKafka(producer, 'latest', range(3), 1);
     const client = kafkaClient(server.port).consumer({ groupId: 'latest', maxWaitTimeInMs: 100 });
     await client.subscribe({ topics: ['latest'] });
@@ -147,7 +179,7 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     await consumer.stop({ maxWait: 0 });
   });
 
-  it('leaves no client restarting, when it is stopped while the broker is out of reach', async () => {
+  it.runIf(isKafkaJs)('leaves no client restarting, when it is stopped while the broker is out of reach', async () => {
     const relay = await startRelay(server.port);
     const retry = { retries: 1, initialRetryTime: 50 };
     const client = kafkaClient(relay.port, { retry }).consumer({ groupId: 'unreachable', retry });
@@ -163,15 +195,23 @@ describe.skipIf(!KCAT).concurrent('Kafka', () => {
     expect(crashes).toBe(1);
   });
 
-  it('fails on a client that is running already', async () => {
+  it.runIf(isKafkaJs)('fails on a client that is running already', async () => {
     const client = await kafkaConsumer(server.port, 'taken');
     await client.run({ eachMessage: async () => {} });
     await expect(consume({ client, handler() {} }).done).rejects.toThrow('is running already');
   });
 
-  it('reads lag from commits, and needs no more consumers than partitions', async () => {
+  // The test cluster answers neither the metadata request of Confluent's admin client, nor its request for a group.
+  it.runIf(!isKafkaJs)('fails to read lag without crashing the process', async () => {
+    const monitor = monitorLag({ client: own.admin, groupId: 'lagging', topics: ['lagging'] });
+    monitor.on('error', () => {});
+    await expect(monitor.read()).rejects.toThrow(/Timed out|no lag/);
+    await monitor.close();
+  });
+
+  it.runIf(isKafkaJs)('reads lag from commits, and needs no more consumers than partitions', async () => {
     await fillKafka(producer, 'lagging', range(100));
-    const options = { client: admin, groupId: 'lagging', topics: ['lagging'], consumerRate: 0.01, consumers: 1 };
+    const options = { client: own.admin, groupId: 'lagging', topics: ['lagging'], consumerRate: 0.01, consumers: 1 };
     const [fromStart, fromEnd] = [
       monitorLag({ ...options, fromBeginning: true }),
       monitorLag({ ...options, consumers: undefined }),

@@ -64,14 +64,12 @@ export function hush(consumer) {
   return errors;
 }
 
-/**
- * Kills one consumer of a queue of `count` messages while all its slots are busy, and then cuts the next consumer's
- * connections twice while it works. `open` creates that consumer on a port, with the options that it is given.
- */
-export async function survivesKillAndCut({ broker, port, name, count, open }) {
-  const concurrency = 3;
+const concurrency = 3;
+
+/** Kills a consumer of the queue while all its slots are busy, and resolves to the messages that it had finished. */
+export async function killAtWork(queue) {
   const script = fileURLToPath(new URL('doomed.js', import.meta.url));
-  const job = JSON.stringify({ broker, port, name, concurrency, hangFrom: 10 });
+  const job = JSON.stringify({ ...queue, concurrency, hangFrom: 10 });
   const child = start(process.execPath, [script, job], { stdio: ['ignore', 'pipe', 'inherit'] });
   const printed = { finished: [], hanging: [] };
   createInterface(child.stdout).on('line', (line) => printed[line.split(' ')[0]].push(Number(line.split(' ')[1])));
@@ -80,15 +78,23 @@ export async function survivesKillAndCut({ broker, port, name, count, open }) {
   await sleep(1200);
   await kill(child);
   expect(printed.hanging).toHaveLength(concurrency);
+  return printed.finished;
+}
 
-  const relay = await startRelay(port);
+/**
+ * Kills one consumer of a queue of `count` messages, and then cuts the next consumer's connections twice while it
+ * works. `open` creates that consumer on a port, with the options that it is given.
+ */
+export async function survivesKillAndCut({ count, open, ...queue }) {
+  const finished = await killAtWork(queue);
+  const relay = await startRelay(queue.port);
   const record = recorder(async () => {
     if ([5, 20].includes(record.started.length)) relay.cut();
     await sleep(10);
   });
   const consumer = await open(relay.port, { handler: record.handler, gate: { concurrency } });
   hush(consumer);
-  const handled = () => new Set([...printed.finished, ...record.finished]);
+  const handled = () => new Set([...finished, ...record.finished]);
   await until(() => handled().size === count);
   await consumer.stop();
   relay.close();

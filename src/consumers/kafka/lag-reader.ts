@@ -22,7 +22,8 @@ export class GroupLagReader implements LagReader {
     this.topics = [...new Set(topics.map((topic, index) => readName(`topics[${index}]`, topic)))];
     if (typeof fromBeginning !== 'boolean') throw invalid('fromBeginning', fromBeginning, 'use true or false');
     this.fromBeginning = fromBeginning;
-    this.countsMembers = consumers === undefined;
+    // Only KafkaJS's admin has `events`. Confluent's crashes the process whenever it fails to describe a group.
+    this.countsMembers = consumers === undefined && 'events' in client;
   }
 
   async read(): Promise<QueueDepth> {

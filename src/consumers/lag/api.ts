@@ -13,7 +13,7 @@ export interface MonitorOptions {
   drainWithin?: Duration | undefined;
   /** Give the messages a second that one consumer can handle, or a consumer to measure. Kafka measures the group. */
   consumerRate?: number | Pick<Consumer, 'stats'> | undefined;
-  /** This many consumers exist now. The default is the broker's count, which SQS does not have. */
+  /** This many consumers exist now. The default is the broker's count, except on SQS and Confluent's client. */
   consumers?: number | (() => number | Promise<number>) | undefined;
   /** The default is the system clock. */
   clock?: ClockOption | undefined;
