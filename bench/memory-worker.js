@@ -5,10 +5,21 @@ import { KEY_SHAPES, makeKeys, makeOrder } from './lib/keys.js';
 const job = JSON.parse(process.argv[2]);
 const { limit = 10_000, per = 86_400_000, keys: keyCount, shape = 'address' } = job;
 
+// The last answer escapes, so that the compiler cannot skip building it.
+const sink = { last: undefined, event: undefined };
+
 async function headgate() {
   const { createLimiter, memoryStore } = await import('../dist/index.js');
   const store = memoryStore({ maxKeys: job.maxKeys ?? Math.max(1e6, keyCount) });
-  return createLimiter({ store, ...(job.options ?? { limit, per }) });
+  const limiter = createLimiter({ store, ...(job.options ?? { limit, per }) });
+  if (job.with === 'listener')
+    limiter.on('decision', (event) => {
+      sink.event = event;
+    });
+  if (job.with === 'ban') await limiter.block('another key', '1h');
+  if (job.with === 'metrics')
+    (await import('../dist/metrics/index.js')).createMetrics().watch({ limiters: { limiter } });
+  return limiter;
 }
 
 // Each makes [call, passed]: the peer's own quickest call, and how to read its answer.
@@ -76,8 +87,6 @@ const keys = makeKeys(keyCount, shape);
 const order = makeOrder(keyCount);
 const keyAt = job.fresh ? (i) => KEY_SHAPES[shape](order[i & 0x3fffff]) : (i) => keys[order[i & 0x3fffff]];
 const [call, passed] = await contenders[job.contender]();
-// The last answer escapes, so that the compiler cannot skip building it.
-const sink = { last: undefined };
 
 function runSync(from, count) {
   let allowed = 0;

@@ -49,14 +49,31 @@ export async function algorithms() {
     const full = rate({ keys: 1, options: { algorithm: 'sliding-log', limit, per: '2s' }, mixed: true });
     console.log(`sliding-log kept full, limit ${limit} (M/s): ${full.toFixed(1)}`);
   }
+  const large = {
+    'table full, evicting': { keys: 2e6, maxKeys: 1e6, limit: 100, per: 864e5 },
+    '10,000,000 keys': { keys: 1e7 },
+  };
+  for (const [title, job] of Object.entries(large)) console.log(`${title} (M/s): ${rate(job).toFixed(1)}`);
+}
+
+/** Times each feature beside one plain token bucket. */
+export async function features() {
   const limit = { limit: 1e6, per };
-  const others = {
+  const quota = { algorithm: 'quota', limit: 1e6, per: 'month' };
+  const jobs = {
+    'one bucket': {},
+    'a listener': { with: 'listener' },
+    metrics: { with: 'metrics' },
+    'a ban, with one key banned': { with: 'ban', options: { ...limit, ban: '1h' } },
+    'a quota': { options: quota },
+    'a quota with a record for billing': { options: { ...quota, keep: 13 } },
     'three limits': { options: { limits: { a: limit, b: limit, c: limit } } },
     wait: { contender: 'wait' },
     'reserve and settle': { contender: 'reserve' },
     'reserve and settle, concurrent': { contender: 'reserve', options: { algorithm: 'concurrent', limit: 10 } },
-    'table full, evicting': { keys: 2e6, maxKeys: 1e6, limit: 100, per: 864e5 },
-    '10,000,000 keys': { keys: 1e7 },
   };
-  for (const [title, job] of Object.entries(others)) console.log(`${title} (M/s): ${rate(job).toFixed(1)}`);
+  const measure = (title) => inOwnProcess(WORKER, { keys: 1e4, contender: 'takeSync', ...jobs[title] }).rate;
+  const rates = await compare(Object.keys(jobs), measure);
+  for (const [title, rate] of Object.entries(rates))
+    console.log(`${title} (M/s): ${rate.toFixed(1)}  => ${(rate / rates['one bucket']).toFixed(2)}x`);
 }
