@@ -32,6 +32,25 @@ test('the README links to every page, or for a page in a folder, the page of tha
   expect(others.filter((page) => !isLinked(page)).map(({ file }) => file)).toEqual([]);
 });
 
+test('no table cell holds more than a short phrase', () => {
+  // The tables of measurements describe their set-ups at greater length.
+  const manual = pages.filter(({ file }) => file.startsWith('docs/') && file !== 'docs/performance.md');
+  const cells = manual.flatMap(({ file, prose }) =>
+    (prose.match(/^ *\|.*/gm) ?? [])
+      .flatMap((row) => row.split(/(?<!\\)\|/))
+      // A reader sees neither the target of a link nor the rule under a table's head.
+      .map((cell) => ({
+        file,
+        text: cell
+          .replace(/\[([^\]]*)\]\([^)]*\)/g, '$1')
+          .replace(/^[ :-]+$/, '')
+          .trim(),
+      })),
+  );
+  expect(cells.length).toBeGreaterThan(1000);
+  expect(cells.filter(({ text }) => text.length > 100)).toEqual([]);
+});
+
 test('every command and option that is shown exists', async () => {
   const helps = new Map();
   const uses = pages.flatMap(({ file, text }) =>
