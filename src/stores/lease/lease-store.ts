@@ -1,9 +1,8 @@
-import { type Answer, FITS, OVER } from '../../algorithms/counter.js';
+import { FITS, OVER } from '../../algorithms/counter.js';
 import { type Cancel, type Clock, systemClock } from '../../base/clock.js';
 import { type Eventually, inBackground } from '../../base/eventually.js';
 import { type Resumable, resumableOf } from '../outage/saved-usage.js';
 import {
-  answerFor,
   type BoundLimit,
   createOperation,
   type Item,
@@ -41,16 +40,6 @@ export class LeaseStore implements SharedStore {
   private readonly strictLimits = new WeakMap<Limit, Limit>();
   private size = 0;
   private closing: Promise<void> | undefined = undefined;
-  private readonly answer: Answer = {
-    status: FITS,
-    inUse: 0,
-    remaining: 0,
-    resetMs: 0,
-    retryAfterMs: 0,
-    delayMs: 0,
-    at: 0,
-    mark: 0,
-  };
 
   constructor(inner: LeaseStore['inner']) {
     this.inner = inner;
@@ -101,8 +90,7 @@ export class LeaseStore implements SharedStore {
         const lease = leases.get(key);
         const now = time.now();
         if (lease === undefined || cost === 0 || !lease.isFor(limit) || !lease.covers(cost, now)) return undefined;
-        this.spend(lease, cost, now, clock);
-        return this.answer;
+        return this.spend(lease, cost, now, clock);
       },
     };
   }
@@ -154,10 +142,9 @@ export class LeaseStore implements SharedStore {
     if (short.length > 0) return this.awaitGrants(operation, clock, leases, short, round, Math.min(now, since));
 
     return leases.map((lease, index) => {
-      const { key, cost } = items[index] as Item;
-      if (denied) lease.describe(lease.denies(cost, now) && !lease.covers(cost, now), now, this.answer);
-      else this.spend(lease, cost, now, clock);
-      return answerFor(key, this.answer);
+      const { cost } = items[index] as Item;
+      if (denied) return lease.answer(lease.denies(cost, now) && !lease.covers(cost, now), now);
+      return this.spend(lease, cost, now, clock);
     });
   }
 
@@ -184,10 +171,10 @@ export class LeaseStore implements SharedStore {
     return reached.includes(false) ? this.inner.run(operation, clock) : this.charge(operation, clock, round + 1, since);
   }
 
-  private spend(lease: Lease, cost: number, now: number, clock: Clock | undefined): void {
-    lease.spend(cost, this.answer);
-    lease.describe(false, now, this.answer);
+  private spend(lease: Lease, cost: number, now: number, clock: Clock | undefined): StoreAnswer {
+    const answer = lease.spend(cost, now);
     if (lease.runsLow()) void inBackground(() => this.renew(lease, 0, clock));
+    return answer;
   }
 
   /** Resolves to whether the store was reached. `cost` is that of the first call that waits, or 0 for none. */

@@ -1,4 +1,4 @@
-import { type Answer, FITS } from '../../algorithms/counter.js';
+import { FITS } from '../../algorithms/counter.js';
 import { correction, type Item, type Limit, type StoreAnswer } from '../store.js';
 
 /** The longest that allowance is held, which bounds how stale an instance's view can be. */
@@ -65,38 +65,40 @@ export class Lease {
     return this.grants.length === 0 && this.renewal === undefined && now >= this.answeredAt + LEASE_MS;
   }
 
-  /** Spends a cost that the lease `covers`. It copies the grant's receipt into `into`, for a later correction. */
-  spend(cost: number, into: Answer): void {
+  /** Spends a cost that the lease `covers`. The answer has the grant's receipt, for a later correction. */
+  spend(cost: number, now: number): StoreAnswer {
     this.left -= cost;
     this.spent += cost;
     for (let owed = cost; ; ) {
       const grant = this.grants[0] as Grant;
-      into.at = grant.answer.at;
-      into.mark = grant.answer.mark;
       grant.left -= owed;
-      if (grant.left > 1e-9) return;
+      if (grant.left > 1e-9) return this.answer(false, now, grant.answer);
       owed = -grant.left;
       this.grants.shift();
       if (this.grants.length === 0) this.left = 0;
-      if (owed <= 0 || this.grants.length === 0) return;
+      if (owed <= 0 || this.grants.length === 0) return this.answer(false, now, grant.answer);
     }
   }
 
-  /** Fills in an answer from the shared store's latest, counting the allowance that is held here as unused. */
-  describe(denied: boolean, now: number, into: Answer): void {
-    const latest = this.latest ?? {
-      status: FITS,
-      inUse: 0,
-      remaining: this.limit.capacity,
-      resetMs: 0,
-      retryAfterMs: 0,
-    };
+  /**
+   * Answers from the shared store's latest answer, counting the allowance that is held here as unused. There is one if
+   * the lease `covers` or `denies` a cost.
+   */
+  answer(denied: boolean, now: number, receipt = this.latest as StoreAnswer): StoreAnswer {
+    const latest = this.latest as StoreAnswer;
     const age = now - this.answeredAt;
-    into.status = denied ? latest.status : FITS;
-    into.inUse = Math.max(0, latest.inUse - this.left);
-    into.remaining = Math.floor(latest.remaining + this.left + 1e-9);
-    into.resetMs = latest.resetMs > age ? Math.ceil(latest.resetMs - age) : 0;
-    into.retryAfterMs = denied ? Math.ceil(latest.retryAfterMs - age) : 0;
+    return {
+      status: denied ? latest.status : FITS,
+      inUse: Math.max(0, latest.inUse - this.left),
+      remaining: Math.floor(latest.remaining + this.left + 1e-9),
+      resetMs: latest.resetMs > age ? Math.ceil(latest.resetMs - age) : 0,
+      retryAfterMs: denied ? Math.ceil(latest.retryAfterMs - age) : 0,
+      delayMs: 0,
+      at: receipt.at,
+      mark: receipt.mark,
+      key: this.key,
+      degraded: false,
+    };
   }
 
   /**
