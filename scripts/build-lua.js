@@ -13,6 +13,8 @@ const NOT_INLINED = [
   'stores/redis/lua/entries',
   'stores/redis/lua/fleet',
 ];
+/** The general copy learns its algorithms at run time, so it calls these too. */
+const ALGORITHMS = ['algorithms/index', 'algorithms/token-bucket'];
 
 const moduleResolution = (name, importer) => resolve(dirname(importer), name.replace(/\.js$/, '.ts'));
 const modules = new Map();
@@ -31,35 +33,44 @@ if (diagnostics.length > 0) {
   throw new Error(ts.formatDiagnostics(diagnostics, host));
 }
 
-// Redis has no `require`, and runs the whole chunk on every call. So each module is a branch of one function, which
-// costs nothing until the module is asked for.
-const numbers = new Map([['stores/redis/lua/main.lua', 0]]);
-const branches = [];
-for (const [file, number] of numbers) {
-  const body = modules.get(file).replace(/require\("(.+?)"\)/g, (_, path) => {
-    const target = `${path.replaceAll('.', '/')}.lua`;
-    if (!numbers.has(target)) numbers.set(target, numbers.size);
-    return `require(${numbers.get(target)})`;
-  });
-  branches.push(
-    `if number == ${number} then\n${body.replace(/return ____exports\n$/, 'loaded[number] = ____exports\n')}`,
-  );
+const REQUIRE = /require\("(.+?)"\)/g;
+const nameOf = (path) => path.replaceAll('.', '/');
+const luaOf = (name) => modules.get(`${name}.lua`);
+const sourceOf = (name) => resolve('src', `${name}.ts`);
+
+/** Returns the modules' names, followed by those of all the modules that they import. */
+function withImports(names) {
+  const all = new Set(names);
+  for (const name of all) for (const [, path] of luaOf(name).matchAll(REQUIRE)) all.add(nameOf(path));
+  return [...all];
 }
 
-// Each algorithm also gets its own copy of the script, for a batch on one limit. The request's first byte selects it.
-const sourceOf = (file) => resolve('src', file.replace(/\.lua$/, '.ts'));
-const program = {
-  modules: new Map([...numbers.keys()].map((file) => [sourceOf(file), trees.get(sourceOf(file))])),
-  external: new Map(NOT_INLINED.map((name) => [sourceOf(`${name}.lua`), `require(${numbers.get(`${name}.lua`)})`])),
-  resolve: moduleResolution,
-};
-const algorithmCount = modules
-  .get('stores/redis/wire.lua')
+// Redis has no `require`, and runs the whole chunk on every call. So each module that is not inlined is a branch of one
+// function, which costs nothing until the module is asked for.
+const loadable = withImports([...NOT_INLINED, ...ALGORITHMS]);
+const load = (name) => `require(${loadable.indexOf(name)})`;
+const branches = loadable.map((name, number) => {
+  const body = luaOf(name).replace(REQUIRE, (_, path) => load(nameOf(path)));
+  return `if number == ${number} then\n${body.replace(/return ____exports\n$/, 'loaded[number] = ____exports\n')}`;
+});
+
+/** Returns the body of `main(code)`, with all inlined but the modules that are named. */
+function copyOfScript(code, notInlined) {
+  const sources = withImports(['stores/redis/lua/main']).map(sourceOf);
+  const program = {
+    modules: new Map(sources.map((source) => [source, trees.get(source)])),
+    external: new Map(notInlined.map((name) => [sourceOf(name), load(name)])),
+    resolve: moduleResolution,
+  };
+  return specialise(program, code);
+}
+
+// Each algorithm gets its own copy of the script, for a batch on one limit. The request's first byte selects it.
+const codes = luaOf('stores/redis/wire')
   .match(/ALGORITHM_CODES = {(.*?)}/s)[1]
-  .split(',').length;
-const copies = Array.from(
-  { length: algorithmCount },
-  (_, code) => `if code == ${code} then return (function()\n${specialise(program, code)}end)() end\n`,
+  .split(',');
+const copies = codes.map(
+  (_, code) => `if code == ${code} then return (function()\n${copyOfScript(code, NOT_INLINED)}end)() end\n`,
 );
 
 const script = `local loaded = {}
@@ -69,8 +80,7 @@ else${branches.join('else')}end
 return loaded[number]
 end
 local code = string.byte(ARGV[1])
-${copies.join('')}return require(0).main()
-`.replace(/^ +/gm, '');
+${copies.join('')}${copyOfScript(undefined, [...NOT_INLINED, ...ALGORITHMS])}`.replace(/^ +/gm, '');
 
 writeFileSync(
   'src/stores/redis/script.generated.ts',

@@ -40,15 +40,28 @@ describe.skipIf(!REDIS)('the Redis store', () => {
 
   it('puts the calls of one turn of the event loop in one script call, which writes each key once', async () => {
     const { limiter, calls } = await setup();
+    // After a call that came alone, the next would be sent without waiting for others.
+    await Promise.all([limiter.peek('a'), limiter.peek('b')]);
     const before = await calls('set');
     // Each from a callback of its own, as from different sockets.
     const takes = Array.from(
-      { length: 60 },
+      { length: 30 },
       (_, i) => new Promise((resolve) => setImmediate(() => resolve(limiter.take(`k${i % 3}`, { cost: 1 + (i % 2) })))),
     );
-    expect((await Promise.all(takes)).at(-1).remaining).toBe(70);
+    expect((await Promise.all(takes)).at(-1).remaining).toBe(85);
     // The fourth is this instance's checkpoint.
     expect([(await calls('set')) - before, await calls('setrange')]).toEqual([4, 0]);
+  });
+
+  it('sends keys that are not ASCII as a user’s client does', async () => {
+    const { limiter, url } = await setup();
+    const client = new Redis(url);
+    const other = limiterOn(openStore({ client, ...PATIENT }).store, DAILY);
+    const keys = ['plain', 'é', '鍵', '🔑', 'a\r\n$1\r\nb', 'x'.repeat(200), 'last'];
+    await Promise.all(keys.map((key, index) => limiter.take(key, { cost: index + 1 })));
+    const left = await Promise.all(keys.map(async (key) => (await other.take(key)).remaining));
+    client.disconnect();
+    expect(left).toEqual([98, 97, 96, 95, 94, 93, 92]);
   });
 
   it('bounds a batch', async () => {

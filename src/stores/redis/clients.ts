@@ -43,7 +43,7 @@ const SHA = createHash('sha1').update(SCRIPT).digest('hex');
 const BLOB_STRING = 36;
 
 export type Send = (
-  command: 'eval' | 'evalSha',
+  command: 'eval' | 'evalsha',
   script: string,
   keys: string[],
   args: (string | Buffer)[],
@@ -65,7 +65,7 @@ export function connectionOn(send: Send, isCluster: boolean): RedisConnection {
   return {
     isCluster,
     run: (keys, args) =>
-      send('evalSha', SHA, keys, args).catch((error: Error) =>
+      send('evalsha', SHA, keys, args).catch((error: Error) =>
         error.message.startsWith('NOSCRIPT') ? send('eval', SCRIPT, keys, args) : Promise.reject(error),
       ) as Promise<Buffer>,
     evaluate: (script, keys, args) => send('eval', script, keys, args),
@@ -75,14 +75,14 @@ export function connectionOn(send: Send, isCluster: boolean): RedisConnection {
 }
 
 /** Only the named commands get the client's `keyPrefix`, its routing by key and its automatic pipelining right. */
-export function sendByIoRedis(client: IoRedisClient): Send {
+function sendByIoRedis(client: IoRedisClient): Send {
   const commands = client as unknown as IoRedisCommands;
   // ioredis 5 and iovalkey pipeline a Cluster's commands by their first argument, which here is not a key.
   const needsOwnPipeline = client.isCluster && commands.options.enableAutoPipelining;
   return (command, script, keys, args) => {
     // A call that was queued during a reconnection would only miss its deadline.
     if (client.status === 'reconnecting') return Promise.reject(new Error('The connection to Redis is down'));
-    const method = command === 'eval' ? 'evalBuffer' : 'evalshaBuffer';
+    const method = `${command}Buffer` as const;
     if (!needsOwnPipeline) return commands[method](script, keys.length, ...keys, ...args);
     const pipeline = commands.pipeline();
     pipeline[method](script, keys.length, ...keys, ...args);
@@ -95,5 +95,6 @@ function sendByNodeRedis(client: NodeRedisClient): Send {
     'eval' | 'evalSha',
     NodeRedisEval
   >;
-  return async (command, script, keys, args) => binary[command](script, { keys, arguments: args });
+  return async (command, script, keys, args) =>
+    binary[command === 'eval' ? 'eval' : 'evalSha'](script, { keys, arguments: args });
 }

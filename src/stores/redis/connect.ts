@@ -1,6 +1,7 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
-import { connectionOn, type RedisConnection, type Send, sendByIoRedis, wrapClient } from './clients.js';
+import { connectionOn, type RedisConnection, type Send, wrapClient } from './clients.js';
 import type { RedisSettings, RedisTarget, TlsOptions } from './options.js';
+import { ScriptCommand } from './script-command.js';
 import { tlsFor } from './tls.js';
 import { type RedisAddress, readRedisUrl } from './url.js';
 
@@ -42,7 +43,6 @@ export function connect(target: RedisTarget, settings: RedisSettings): RedisConn
 
 /** Only the first attempt to connect is waited for. After it, a call fails at once with the connection's last error. */
 function sendWhenReady(client: Redis | Cluster): Send {
-  const send = sendByIoRedis(client);
   let lastError = new Error('The connection to Redis is down');
   let connecting: Promise<void> | undefined = new Promise((resolve) => {
     for (const event of ['ready', 'error', 'close', 'end']) client.once(event, () => resolve());
@@ -64,7 +64,7 @@ function sendWhenReady(client: Redis | Cluster): Send {
     seed = node;
   });
   const sendIfReady: Send = (...command) => {
-    if (client.status === 'ready') return send(...command);
+    if (client.status === 'ready') return client.sendCommand(new ScriptCommand(...command)) as Promise<unknown>;
     if (seed === undefined) return Promise.reject(lastError);
     cause ??= causeOfFailure(seed, lastError);
     return cause.then((error) => Promise.reject(error));

@@ -1,4 +1,4 @@
-import { charge } from '../../algorithms/charge.js';
+import { charge, chargePlain } from '../../algorithms/charge.js';
 import { type Counter, createCounter } from '../../algorithms/counter.js';
 import { algorithms } from '../../algorithms/index.js';
 import type { StateSummary } from '../../algorithms/model.js';
@@ -116,10 +116,16 @@ class ReplyReader {
       counter.now = time === wire.SERVER_TIME ? this.now : time;
       this.readState(counter);
     }
-    const answerOf = ({ item }: StepItem, i: number): StoreAnswer => answerFor(item.key, counters[i] as Counter);
+    const first = counters[0] as Counter;
+    const isPlain = items.length === 1 && first.params.algorithm !== 'leaky-bucket';
+    first.delayMs = 0;
     for (const call of calls) {
-      charge(counters, 0, false);
-      this.deliver(call, items.map(answerOf));
+      if (isPlain) chargePlain(first);
+      else charge(counters, 0, false);
+      const answers = new Array<StoreAnswer>(items.length);
+      for (let i = 0; i < items.length; i++)
+        answers[i] = answerFor((items[i] as StepItem).item.key, counters[i] as Counter);
+      this.deliver(call, answers);
     }
     for (let i = 0; i < items.length; i++) {
       const { item } = items[i] as StepItem;

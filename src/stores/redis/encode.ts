@@ -91,10 +91,12 @@ function writeItem(out: Writer, kind: number, stepItem: StepItem, known: KnownUs
   out.short(counter.keyIndex);
   out.double(item.cost);
   out.double(time);
+  if (kind === wire.ADJUST) writeReceipt(out, item.receipt as Receipt);
   if (entryIndex > 0) out.short(entryIndex);
   else if (kind !== wire.RUN) writeKnown(out, item, known);
-  if (kind !== wire.ADJUST) return;
-  const receipt = item.receipt as Receipt;
+}
+
+function writeReceipt(out: Writer, receipt: Receipt): void {
   out.double(receipt.time);
   out.double(receipt.cost);
   out.double(receipt.mark);

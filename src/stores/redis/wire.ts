@@ -32,7 +32,7 @@ export const STEP = '<BHd';
  * are at the next index.
  */
 export const ITEM = '<HHdd';
-/** A receipt follows each item of an adjustment, after any KNOWN part. It holds the time, cost, mark and resets. */
+/** A receipt follows each item of an adjustment, before any KNOWN part. It holds the time, cost, mark and resets. */
 export const RECEIPT = '<dddd';
 /**
  * This part follows each item of a durable limit, except in a block or a reset. It holds a time, and then the STATE

@@ -5,6 +5,8 @@ import { exact, integer } from './numbers.js';
 export interface StoredEntries extends SpannedEntries {
   /** Whether this script call may have created the key, which then has no expiry yet. */
   mayBeNew: boolean;
+  /** The time to live that goes with the state, once that has been saved. */
+  lifeMs: number;
   /** Writes what has changed, and says whether `total` must be saved. */
   flush(): boolean;
 }
@@ -15,6 +17,7 @@ type Methods<Fields> = Omit<StoredEntries, keyof Fields> & ThisType<StoredEntrie
 interface Log {
   total: number;
   mayBeNew: boolean;
+  lifeMs: number;
   readonly key: string;
   /** The length of the list at opening. */
   readonly stored: number;
@@ -23,13 +26,14 @@ interface Log {
   /** The entries that have been read or set, by position. */
   readonly packed: LuaTable<number, string>;
   /** The positions of the stored entries that have been changed. */
-  edited: LuaSet<number> | undefined;
+  edited?: LuaSet<number>;
 }
 
 /** A key's slots are a sorted set of ids by time, so freeing one does not read the others. */
 interface Slots {
   total: number;
   mayBeNew: boolean;
+  lifeMs: number;
   readonly key: string;
   size: number;
   /** The time of the oldest slot, if it is known. */
@@ -47,13 +51,12 @@ const command = redis.call;
 
 /** Reads an entry from Redis, and returns it packed. */
 function fetch({ key, stored, packed }: Log, position: number): string {
-  // If the next two entries on one side have been read, this is probably a scan, so more are read ahead.
-  const from = packed.has(position + 1) && packed.has(position + 2) ? Math.max(0, position - READ_AHEAD) : position;
+  // If the next two entries on one side have been read from Redis, this is probably a scan, so more are read ahead.
+  const isBackwards = position + 2 < stored && packed.has(position + 1) && packed.has(position + 2);
+  const from = isBackwards ? Math.max(0, position - READ_AHEAD) : position;
   const to = packed.has(position - 1) && packed.has(position - 2) ? position + READ_AHEAD : position;
   if (from === to) {
-    // Most calls read only the two ends, whose indexes need no formatting.
-    const index = position === 0 ? '0' : position === stored - 1 ? '-1' : integer(position);
-    packed.set(position, command<string>('LINDEX', key, index));
+    packed.set(position, command<string>('LINDEX', key, integer(position)));
   } else {
     let at = from;
     for (const entry of command<string[]>('LRANGE', key, integer(from), integer(to))) {
@@ -81,11 +84,11 @@ const logMethods: Methods<Log> = {
     return this.end - this.start;
   },
   timeAt(rank) {
-    const [time] = read('<d', entryAt(this, rank));
+    const [time] = read('<d', this.packed.get(this.start + rank) ?? entryAt(this, rank));
     return time;
   },
   valueAt(rank) {
-    const [, value] = read(PAIR, entryAt(this, rank));
+    const [, value] = read(PAIR, this.packed.get(this.start + rank) ?? entryAt(this, rank));
     return value;
   },
   push(time, value) {
@@ -148,7 +151,7 @@ const slotMethods: Methods<Slots> = {
   },
   remove(value) {
     this.oldest = undefined;
-    this.size -= command<number>('ZREM', this.key, integer(value));
+    this.size -= freeSlot(this.key, value);
   },
   flush: () => false,
 };
@@ -159,15 +162,19 @@ const SLOTS = { __index: slotMethods };
 /** A log's entries are read on demand, and written when the script ends. */
 export function openLog(key: string, total: number): StoredEntries {
   const stored = command<number>('LLEN', key);
+  // Nearly every call reads both ends and pushes one entry, so the table is made with room for these three.
+  const oldest = stored > 1 ? command<string>('LINDEX', key, '0') : undefined;
+  const newest = stored > 0 ? command<string>('LINDEX', key, '-1') : undefined;
+  const packed = { 0: oldest, [stored]: undefined, [stored - 1]: newest } as unknown as Log['packed'];
   const log: Log = {
     total,
     mayBeNew: stored === 0,
+    lifeMs: 0,
     key,
     stored,
     start: 0,
     end: stored,
-    packed: new LuaTable(),
-    edited: undefined,
+    packed,
   };
   return setmetatable(log, LOG);
 }
@@ -178,11 +185,17 @@ export function openSlots(key: string): StoredEntries {
   const slots: Slots = {
     total: 0,
     mayBeNew: false,
+    lifeMs: 0,
     key,
     size: first.length < 4 ? first.length / 2 : command<number>('ZCARD', key),
     oldest: first.length > 0 ? tonumber(first[1]) : undefined,
   };
   return setmetatable(slots, SLOTS);
+}
+
+/** Returns 1 if the slot was held, and otherwise 0. */
+export function freeSlot(key: string, id: number): number {
+  return command<number>('ZREM', key, integer(id));
 }
 
 function unsupported(): never {

@@ -1,13 +1,11 @@
-// This is the script's entry point. It runs one batch of steps, in the layout of ../wire.ts. A batch of runs does
-// not load the code for other steps.
+// This is the script's entry point. It runs one batch of steps, in the layout of ../wire.ts.
 
 import { chargeRun } from '../../../algorithms/run.js';
 import { expiryMoved, keepsEntries } from '../../../algorithms/state.js';
 import { ALGORITHM_CODES, CHECKPOINT, CHECKPOINT_BYTES, HEADER, KNOWN_BYTES, RUN, STATES, STEP } from '../wire.js';
 import { call, readParams } from './request.js';
-import { blankCounter, flush, keys, load, mayHaveLost, readItem, save, states, type WireCounter } from './states.js';
-
-type Steps = typeof import('./steps.js');
+import { blankCounter, keys, load, mayHaveLost, readItem, save, states, type WireCounter } from './states.js';
+import { denyIfBanned, flushWithEntries, restoreAndLoad, runStep } from './steps.js';
 
 /**
  * This is a week. An instance that is cut off for longer assumes that Redis has lost everything, and checks all that it
@@ -21,12 +19,6 @@ const request = ARGV[0];
 const { reply } = call;
 /** The counters for a step of n items, reused from step to step. */
 const counterSets = new LuaTable<number, WireCounter[]>();
-let usedOtherSteps = false;
-
-function otherSteps(): Steps {
-  usedOtherSteps = true;
-  return require<Steps>('./steps.js');
-}
 
 function createCounters(count: number): WireCounter[] {
   const counters: WireCounter[] = [];
@@ -58,12 +50,12 @@ function chargeRuns(counters: WireCounter[], runs: number, partsBefore: number):
       const counter = counters[i];
       reply[length] = load(counter, counter.index + count);
       if (counter.params.durable) {
-        if (mayHaveLost(counter, call.position)) reply[length] = otherSteps().restoreAndLoad(counter, call.position);
+        if (mayHaveLost(counter, call.position)) reply[length] = restoreAndLoad(counter, call.position);
         call.position += KNOWN_BYTES;
       }
       length++;
     }
-    const denial = mayBeBanned ? otherSteps().denyIfBanned(counters) : undefined;
+    const denial = mayBeBanned ? denyIfBanned(counters) : undefined;
     if (denial !== undefined) {
       reply[start] = denial;
       length = start + 1;
@@ -88,14 +80,17 @@ function runSteps(total: number): number {
     if (only === undefined ? kind === RUN : !keepsEntries(only)) {
       length = chargeRuns(counters, argument, length);
     } else {
-      reply[length] = otherSteps().runStep(kind, counters, argument);
+      reply[length] = runStep(kind, counters, argument);
       length++;
     }
   }
   return length;
 }
 
-/** The build makes a copy of the script for each algorithm's `code`, in which all that follows from it is folded. */
+/**
+ * The build inlines all that this calls. It makes a copy for each algorithm's `code`, in which all that follows from the
+ * code is folded, and a general copy that has no code.
+ */
 export function main(code?: number): string {
   call.only = code === undefined ? undefined : ALGORITHM_CODES[code];
   const [, deadline, serial, checkpointIndex, resetLogIndex, paramsCount, stepCount, next] = read(HEADER, request);
@@ -109,8 +104,7 @@ export function main(code?: number): string {
   // The client has given up and decided locally, so this batch must change nothing.
   if (call.now > deadline) return reply[0];
   const length = runSteps(stepCount);
-  if (usedOtherSteps) otherSteps().flushWithEntries();
-  else flush();
+  flushWithEntries();
   if (serial > 0)
     redis.call('SET', keys.get(checkpointIndex), struct.pack(CHECKPOINT, call.now, serial), 'PX', CHECKPOINT_TTL);
   return table.concat(reply, '', 1, length);

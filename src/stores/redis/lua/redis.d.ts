@@ -26,6 +26,3 @@ declare namespace table {
 declare function setmetatable<Fields, Methods>(fields: Fields, metatable: { __index: Methods }): Fields & Methods;
 
 declare function tonumber(text: string): number;
-
-/** Loads a module only when it is needed. Redis runs the whole script on every call, definitions included. */
-declare function require<Module>(path: string): Module;

@@ -1,3 +1,4 @@
+import { algorithms } from '../../../algorithms/index.js';
 import type { Algorithm, AlgorithmName, LimitParams } from '../../../algorithms/model.js';
 import { countsInWindows } from '../../../algorithms/state.js';
 import { tokenBucket } from '../../../algorithms/token-bucket.js';
@@ -48,7 +49,8 @@ export function readParams(): WireParams {
     ban,
     laterBans,
     calendar: algorithm === 'quota' ? readCalendar() : [],
-    implementation: implementationOf(algorithm),
+    // The default algorithm is named apart, so that a batch which uses no other does not load them all.
+    implementation: algorithm === 'token-bucket' ? tokenBucket : algorithms[algorithm],
     countsUnsettled: flags === COUNTS_UNSETTLED,
     durable: flags === DURABLE,
     storesStartTime: flags === DURABLE && countsInWindows(algorithm),
@@ -63,9 +65,4 @@ function readCalendar(): number[] {
   const [previous, current, next, end, position] = struct.unpack(CALENDAR, ARGV[0], call.position);
   call.position = position;
   return [previous, current, next, end];
-}
-
-function implementationOf(name: AlgorithmName): Algorithm {
-  if (name === 'token-bucket') return tokenBucket;
-  return require<typeof import('../../../algorithms/index.js')>('../../../algorithms/index.js').algorithms[name];
 }

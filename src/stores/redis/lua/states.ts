@@ -93,12 +93,20 @@ export function save(counter: WireCounter): void {
   const { expiryStep, storesStartTime } = counter.params;
   if (storesStartTime && savedExpiry === 0) counter.extra = counter.now;
   found.set(index, pack(STATE, counter.time, counter.used, counter.extra, expiresAt));
-  // The key lives to the end of the `expiryStep` in which its state expires. Both times are positive here, so `%` is
-  // safe.
-  if (counter.ownClock) pending.set(index, Math.max(0, expiresAt - counter.now) + OWN_CLOCK_GRACE);
-  else if (savedExpiry === 0 || expiresAt >= savedExpiry - (savedExpiry % expiryStep) + expiryStep) {
-    pending.set(index, Math.max(0, expiresAt - (expiresAt % expiryStep) + expiryStep - now) + 1);
+  if (counter.ownClock || savedExpiry === 0 || expiresAt >= endOfStep(savedExpiry, expiryStep)) {
+    pending.set(index, lifeOf(counter));
   } else if (!pending.has(index)) pending.set(index, KEEP_TTL);
+}
+
+/** Returns the time to live of a counter's keys. They live to the end of the `expiryStep` in which the state expires. */
+export function lifeOf(counter: WireCounter): number {
+  if (counter.ownClock) return Math.max(0, counter.expiresAt - counter.now) + OWN_CLOCK_GRACE;
+  return Math.max(0, endOfStep(counter.expiresAt, counter.params.expiryStep) - now) + 1;
+}
+
+/** The time is positive, so `%` gives the same in Lua. */
+function endOfStep(time: number, step: number): number {
+  return time - (time % step) + step;
 }
 
 /** Returns the key that the user gave, with its leading separator. */

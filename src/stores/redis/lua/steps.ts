@@ -4,16 +4,18 @@ import { adjust, charge, check, precedesReset } from '../../../algorithms/charge
 import { keepsEntries } from '../../../algorithms/state.js';
 import * as wire from '../wire.js';
 import { banLeft, offencesOf, setBan, setOffences } from './bans.js';
-import { openLog, openSlots, type StoredEntries } from './entries.js';
+import { freeSlot, openLog, openSlots, type StoredEntries } from './entries.js';
 import { appendToResetLog, heartbeat, isFirstTime, readResetLog } from './fleet.js';
 import { readHistory, writeHistory } from './history.js';
 import { timeToLive } from './numbers.js';
 import { call } from './request.js';
+import { restoreKnown } from './restore.js';
 import {
   changes,
   flush,
   KEEP_TTL,
   keys,
+  lifeOf,
   load,
   mayHaveLost,
   OWN_CLOCK_GRACE,
@@ -23,8 +25,6 @@ import {
   userKey,
   type WireCounter,
 } from './states.js';
-
-type Restore = typeof import('./restore.js');
 
 /** The open logs and slots, by the index of their state's key. Their own key is at the next index. */
 const opened = new LuaTable<number, StoredEntries>();
@@ -49,7 +49,10 @@ export function runStep(kind: number, counters: WireCounter[], argument: number)
     for (const counter of counters) blockOrReset(kind, counter, argument);
     return wire.NOTHING;
   }
-  for (const counter of counters) readCounter(counter);
+  for (const counter of counters) {
+    readItem(counter);
+    open(counter);
+  }
   if (kind === wire.CHECK) for (const counter of counters) check(counter);
   else charge(counters, argument, kind === wire.CHARGE_OR_BAN);
   return answer(counters);
@@ -57,7 +60,7 @@ export function runStep(kind: number, counters: WireCounter[], argument: number)
 
 /** Restores a loaded counter that `mayHaveLost` usage, and returns its packed state. */
 export function restoreAndLoad(counter: WireCounter, position: number): string {
-  if (require<Restore>('./restore.js').restoreKnown(counter, position)) save(counter);
+  if (restoreKnown(counter, position)) saveWithEntries(counter);
   return load(counter, counter.index);
 }
 
@@ -77,21 +80,27 @@ export function flushWithEntries(): void {
   for (const [index, entries] of opened) {
     const state = states.get(index);
     const shrunk = entries.flush();
-    if (state !== false && (shrunk || changes.has(index))) {
-      const [time, used, extra, expiresAt] = struct.unpack(wire.STATE, state);
-      if (used !== entries.total) states.set(index, struct.pack(wire.STATE, time, entries.total, extra, expiresAt));
+    // Entries expire with their state.
+    if (changes.has(index) && (changes.get(index) !== KEEP_TTL || entries.mayBeNew)) {
+      redis.call('PEXPIRE', keys.get(index + 1), timeToLive(entries.lifeMs));
+    }
+    // Even a step that saves nothing drops expired entries, which lowers the total.
+    if (shrunk && state !== false) {
+      const [time, , extra, expiresAt] = struct.unpack(wire.STATE, state);
+      states.set(index, struct.pack(wire.STATE, time, entries.total, extra, expiresAt));
       if (!changes.has(index)) changes.set(index, KEEP_TTL);
     }
   }
   flush();
-  // Entries expire with their state.
-  for (const [index, entries] of opened) {
-    const ttl = changes.get(index);
-    if (changes.has(index) && (ttl !== KEEP_TTL || entries.mayBeNew)) {
-      const left = ttl === KEEP_TTL ? redis.call<number>('PTTL', keys.get(index)) : ttl;
-      redis.call('PEXPIRE', keys.get(index + 1), timeToLive(left));
-    }
+}
+
+/** A log's total is kept in `used`, which it has no other use for. */
+function saveWithEntries(counter: WireCounter): void {
+  if (keepsEntries(counter.params.algorithm)) {
+    counter.used = counter.entries.total;
+    opened.get(counter.index).lifeMs = lifeOf(counter);
   }
+  save(counter);
 }
 
 /** Loads the ban and the entries of a counter whose state has been loaded. */
@@ -105,7 +114,6 @@ function prepare(counter: WireCounter): void {
   counter.offences =
     params.hasBans && params.laterBans.length > 0 ? offencesOf(params.banKey, userKey(counter), counter.now) : 0;
   if (!keepsEntries(params.algorithm)) return;
-  // A log's total is kept in `used`, which it has no other use for.
   const key = keys.get(index + 1);
   if (!opened.has(index))
     opened.set(index, params.algorithm === 'concurrent' ? openSlots(key) : openLog(key, counter.used));
@@ -116,17 +124,16 @@ function answer(counters: WireCounter[]): string {
   let part = wire.ANSWERS;
   for (const counter of counters) {
     if (counter.banStarted) ban(counter, counter.banMs, counter.offences);
-    if (counter.changed) save(counter);
+    if (counter.changed) saveWithEntries(counter);
     const { status, inUse, remaining, resetMs, retryAfterMs, delayMs, at, mark } = counter;
-    part += struct.pack(wire.ANSWER, status, inUse, remaining, resetMs, retryAfterMs, delayMs, at, mark);
-    part += stateIfDurable(counter);
+    const packed = struct.pack(wire.ANSWER, status, inUse, remaining, resetMs, retryAfterMs, delayMs, at, mark);
+    part = part + packed + stateIfDurable(counter);
   }
   return part;
 }
 
-/** Reads the next item, loads its counter, and restores any usage that Redis has lost. */
-function readCounter(counter: WireCounter): void {
-  readItem(counter);
+/** Loads the counter of the item that has just been read, and restores any usage that Redis has lost. */
+function open(counter: WireCounter): void {
   load(counter, counter.index);
   prepare(counter);
   if (!counter.params.durable) return;
@@ -140,6 +147,7 @@ function readCounter(counter: WireCounter): void {
 function stateIfDurable(counter: WireCounter): string {
   const { params, time, extra, expiresAt } = counter;
   if (!params.durable) return '';
+  if (counter.changed) return states.get(counter.index) as string;
   return struct.pack(
     wire.STATE,
     time,
@@ -150,9 +158,15 @@ function stateIfDurable(counter: WireCounter): string {
 }
 
 function correct(counter: WireCounter): string {
-  readCounter(counter);
+  readItem(counter);
   const [time, cost, mark, resets, next] = struct.unpack(wire.RECEIPT, ARGV[0], call.position);
   call.position = next;
+  // A slot is freed by its id, whatever else the key holds. That spares reading the slots and saving the state.
+  if (counter.params.algorithm === 'concurrent' && counter.cost < 0 && !opened.has(counter.index)) {
+    freeSlot(keys.get(counter.index + 1), mark);
+    return '';
+  }
+  open(counter);
   counter.receipt = { time, cost, mark, resets };
   let isVoid = repayment === 'repeated';
   // What a reset has wiped is neither refunded nor repaid.
@@ -161,7 +175,7 @@ function correct(counter: WireCounter): string {
     isVoid = precedesReset(counter.receipt, history.resetAt, history.resets);
   }
   if (!isVoid) adjust(counter);
-  if (counter.changed) save(counter);
+  if (counter.changed) saveWithEntries(counter);
   return stateIfDurable(counter);
 }
 
