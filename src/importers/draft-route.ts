@@ -16,6 +16,7 @@ export interface RouteFields {
   stripPrefix?: number | string[] | undefined;
   addPrefix?: string | undefined;
   preserveHost?: true | undefined;
+  hideApiKey?: true | undefined;
   timeouts?: Partial<Record<'connect' | 'response' | 'idle', string | undefined>> | undefined;
   maxBody?: string | undefined;
 }

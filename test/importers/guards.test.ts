@@ -26,6 +26,17 @@ describe('Kong', () => {
     expect(await Promise.all(paths.map((path) => ask(path)))).toEqual([status, status, '/users/', '/users/ann']);
   });
 
+  test('a key is kept from the upstream on just the routes that hide their credentials', async () => {
+    const routes = [true, false].map((hides) => ({
+      paths: [`/${hides}`],
+      plugins: [{ name: 'key-auth', config: { hide_credentials: hides } }],
+    }));
+    const consumers = [{ username: 'ann', keyauth_credentials: [{ key: 'k' }] }];
+    const { ask, notes } = await gatewayFor('kong', { services: [{ url: 'http://shop', routes }], consumers });
+    expect([await ask('/true?apikey=k&a=1'), await ask('/false?apikey=k')]).toEqual(['/?a=1', '/?apikey=k']);
+    expect(notes).not.toContain('hide_credentials');
+  });
+
   test('a guarded /users/ is not given up to an open route', async () => {
     const routes = [
       { paths: ['/users/'], methods: ['GET', 'POST'], plugins: [{ name: 'key-auth' }] },

@@ -89,7 +89,10 @@ export class Guards {
   }
 
   private requireKey({ name, field, config }: KongPlugin, routes: readonly DraftRoute[]): void {
-    for (const route of routes) route.needsCaller = true;
+    for (const route of routes) {
+      route.needsCaller = true;
+      if (config.get('hide_credentials').flag()) route.fields.hideApiKey = true;
+    }
     const names = config.get('key_names').isSet ? config.get('key_names').texts() : ['apikey'];
     const places = ['header', 'query']
       .filter((source) => config.get(`key_in_${source}`).flag() !== false)
@@ -98,8 +101,7 @@ export class Guards {
     if (this.keyPlaces.size > 1)
       field.note('Routes look for keys under different names. The policy takes any of them on all.');
     field.note('X-Consumer-* headers are neither set nor removed: an upstream must no longer trust them.');
-    config.noteUnhandled(name, ['key_names', 'key_in_header', 'key_in_query', 'realm'], {
-      hide_credentials: 'false',
+    config.noteUnhandled(name, ['key_names', 'key_in_header', 'key_in_query', 'hide_credentials', 'realm'], {
       key_in_body: 'false',
       run_on_preflight: 'true',
     });
