@@ -120,9 +120,11 @@ function unknownKey(target: AdminTarget, rule: unknown, text: string): OptionErr
   const suggestion = suggestCaller(target, text);
   const hasTokens = target.ruleSets().some(({ rules }) => rules.tokens !== undefined);
   const advice = `: to look up another kind of key, name the rule${hasTokens ? ", or write a claim's value as jwt:VALUE" : ''}`;
+  const hasLookup = target.ruleSets().some(({ rules }) => rules.lookup !== undefined);
+  const forNewCaller = hasLookup ? '. If it is the name of a caller that has no usage yet, write caller:NAME' : '';
   return new OptionError(
     lookup === undefined
-      ? `no caller has this API key or name, and it is no address or key as the dashboard shows it${suggestion ?? advice}`
-      : `key is not one that ${lookup.name} counts by${suggestion ?? `: give ${lookup.keyAdvice}`}`,
+      ? `no caller has this API key or name, and it is no address or key as the dashboard shows it${suggestion ?? advice}${forNewCaller}`
+      : `key is not one that ${lookup.name} counts by${suggestion ?? `: give ${lookup.keyAdvice}`}${forNewCaller}`,
   );
 }

@@ -1,7 +1,7 @@
 // A client is a known caller or an address. Unlike other keys, it can be told from any request, whatever its rules.
 import { suggest } from '../base/suggest.js';
-import { callerNameIn } from '../rules/keys/encoding.js';
 import { EnteredKey } from './entered-key.js';
+import { statedNameIn } from './looked-up-caller.js';
 import type { AdminTarget, CallerCounters } from './target.js';
 
 const CLIENT_KEY = /^(?:ip|caller)[:#=][^|]*$/;
@@ -11,7 +11,8 @@ const MAX_COMPARED = 2000;
 /** Returns the key of the client that an operator's text stands for, if it stands for one. */
 export function findClientKey(target: AdminTarget, text: string, found: readonly CallerCounters[]): string | undefined {
   const listed = target.ruleSets().flatMap(({ rules }) => {
-    if (rules.lookup !== undefined && callerNameIn(text) !== undefined) return text;
+    const name = rules.lookup && statedNameIn(text);
+    if (name !== undefined) return rules.callers.withName(name, undefined).key as string;
     const entered = new EnteredKey(text, rules, { byName: false, anyText: false, lookedUp: undefined });
     return entered.candidates([{ source: 'caller' }]).map(({ key }) => key);
   });

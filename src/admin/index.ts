@@ -45,7 +45,7 @@ export type Invalidation = { caller: string } | { apiKey: string } | { sha256: s
 
 export interface GrantRequest {
   rule: string;
-  /** The caller's name or API key. */
+  /** This is the caller's API key, or its name. Write the name of a looked-up caller as `caller:NAME`. */
   key: string;
   /** The quota. It may be left out if the rule has only one. */
   limit?: string | undefined;
