@@ -126,6 +126,21 @@ describe.each([['the embedded store', () => ({})], ...(REDIS ? [['Redis', () => 
       expect(brief(await gateway.admin('usage'))).toEqual(['globex api 5 4 0', 'globex plan 5 3 2']);
     });
 
+    test.each([
+      ['counts what the caller has used', 0, 3, ['globex api 3 4 1', 'globex api 3 2 2']],
+      ['starts afresh if the old period ends before the next call', 13, 0, ['globex api 3 4 1', 'globex api 3 2 0']],
+    ])('a new anchor %s, for the caller and in the export', async (_, idleDays, overage, rows) => {
+      const { clock, start } = await setUp({ ...settings(), usage: { path: '/v1/usage' } });
+      const gateway = await start();
+      await gateway.passed('k-globex', 4);
+      await gateway.reload({ callers: { globex: { ...CALLERS.globex, anchor: '2026-03-15' } } });
+      clock.skipDays(idleDays);
+      await gateway.passed('k-globex', 2);
+      expect(JSON.parse((await gateway.get('k-globex', '/v1/usage')).text).quotas).toMatchObject([{ overage }]);
+      clock.skipDays(60);
+      expect(brief(await gateway.admin('usage?period=2027-01'))).toEqual(rows);
+    });
+
     test('a webhook is signed, retried, and delivered after a restart', async () => {
       const deliveries = [];
       let status = 500;
@@ -225,7 +240,7 @@ test("a grant reaches a caller whose anchor this instance has never seen, and en
   const lookup = await httpServer((_request, response) => response.writeHead(404).end());
   const { clock, start } = await setUp({ callers: undefined, callerLookup: { http: { url: lookup } } });
   const first = await start();
-  const request = { rule: 'api', key: 'auth0|7', limit: 'monthly', amount: 3, id: 'pay-1' };
+  const request = { rule: 'api', key: 'caller:auth0|7', limit: 'monthly', amount: 3, id: 'pay-1' };
   expect([await first.admin('grant', request), await first.admin('grant', request)]).toMatchObject([
     { granted: true },
     { granted: false },
@@ -245,7 +260,12 @@ test('takes no API key for the name of a new caller, whether it is revoked or ca
   const url = await httpServer((_request, response) => response.writeHead(status).end());
   const gateway = await (await setUp({ callers: undefined, callerLookup: { http: { url } } })).start();
   const grant = (key) => gateway.admin('grant', { rule: 'api', key, amount: 1 });
-  expect(await grant('sk_live_revoked')).toMatch(/key is not one that api counts by/);
+  for (const key of ['sk_live_revoked', 'hunter', 'api-team', 'caller=%']) {
+    expect(await grant(key)).toMatch(/^400 key is not one that api counts by.*write caller:NAME$/);
+    expect(await gateway.admin('ban', { key, duration: '1h' })).toMatch(/^400 no caller has.*write caller:NAME$/);
+  }
+  expect(await grant('caller:api-team')).toMatchObject({ granted: true });
+  expect(await grant('api-team')).toMatchObject({ key: 'caller:api-team', counters: [{}, { granted: 2 }, {}, {}] });
   status = 500;
   expect(await grant('plainword')).toMatch(/callerLookup cannot be reached/);
   expect(await grant('caller:acme')).toMatchObject({ granted: true });
@@ -308,4 +328,22 @@ test('the middleware records, warns, grants and answers as the gateway does', as
   expect(heard).toEqual([{ caller: 'acme', rule: 'api', limit: 'monthly', threshold: 0.8, used: 8, allowance: 10 }]);
   expect(JSON.parse(await get('/usage')).quotas).toMatchObject([{ allowance: 10, used: 8 }]);
   expect(brief({ rows: await admin.usage() })).toEqual(['acme api 10 8 0']);
+});
+
+test('usage that the record lacked is billed once, even if a call comes before it is entered', async () => {
+  const file = join(tempFolder({ 'policy.yaml': JSON.stringify({ callers: CALLERS, rules: [RULE] }) }), 'policy.yaml');
+  async function callTwice(policy) {
+    const limit = rateLimit({ policy, clock: manualClock(START) });
+    const url = await httpServer(express().use(limit, (_request, response) => response.end()));
+    for (const _ of [1, 2]) await call(url, { headers: { 'x-api-key': 'k-globex' } });
+    return limit;
+  }
+  const [before, after] = [await loadPolicy(file), await loadPolicy(file)];
+  await callTwice(before);
+  const { tables, ...snapshot } = before.store.export();
+  const counters = Object.entries(tables).filter(([name]) => name.startsWith('rule/'));
+  after.store.import({ ...snapshot, tables: Object.fromEntries(counters) });
+  const admin = createAdmin({ middleware: { default: await callTwice(after) }, authorize: () => false });
+  onTestFinished(admin.close);
+  expect(brief({ rows: await admin.usage() })).toEqual(['globex api 3 4 1']);
 });

@@ -4,7 +4,7 @@ import { allDone, andThen, type Eventually, mapSequentially } from '../../base/e
 import { allFit, createOperation, type Item, type Operation, type StoreAnswer } from '../../stores/store.js';
 import { type NamedLimit, updateCalendar } from '../limit.js';
 import { CurrentPeriod } from './current-period.js';
-import { erasedByReset, type Sender } from './events.js';
+import { erasedByReset, eventItem, type Sender } from './events.js';
 import { spanAt, usedLimit } from './side-limits.js';
 import { Thresholds } from './thresholds.js';
 
@@ -22,6 +22,8 @@ interface QuotaPart {
   readonly period: CurrentPeriod;
   /** The grants that the operation made room for. It is `undefined` if this process knew nothing of the key. */
   readonly assumed: number | undefined;
+  /** The place of the item that records the usage, if there is one. */
+  readonly recordIndex: number | undefined;
   /** The place of the item that reads the real grants, if there is one. */
   readonly grantsIndex: number | undefined;
 }
@@ -98,12 +100,13 @@ export class QuotaAccounting {
       const period = this.periodOf(limit, now);
       const state = period.keys.get(key);
       if (state !== undefined && state.granted > 0) items[index] = { limit: state.limit, key, cost, origin };
-      if (period.used !== undefined && kind === 'charge') items.push({ limit: period.used, key, cost, origin });
+      const recordIndex =
+        period.used && kind === 'charge' ? items.push({ limit: period.used, key, cost, origin }) - 1 : undefined;
       const isDue =
         state === undefined ? period.isBilled : !this.usesLeases || now - state.readAt >= LEASED_READ_INTERVAL_MS;
       const grantsIndex =
         isDue || kind === 'check' ? items.push({ limit: period.granted, key, cost: 0 }) - 1 : undefined;
-      parts.push({ index, key, limit, period, assumed: state?.granted, grantsIndex });
+      parts.push({ index, key, limit, period, assumed: state?.granted, recordIndex, grantsIndex });
     });
     return andThen(this.sender.send({ kind, items, mayBan, slot }), (all) => {
       const answers = all.slice(0, operation.items.length);
@@ -111,7 +114,7 @@ export class QuotaAccounting {
       const reads = mapSequentially(parts, (part) => this.readGrants(part, all));
       return andThen(reads, (granted) => {
         const tooTight = parts.filter((part, at) => this.applyGrants(part, answers, granted[at], now));
-        if (tooTight.length === 0) return kind === 'charge' ? this.watch(parts, answers) : answers;
+        if (tooTight.length === 0) return kind === 'charge' ? this.watch(parts, items, all, answers) : answers;
         const lifted = mapSequentially(tooTight, (part) => mayBan && this.liftNewBan(part));
         return andThen(lifted, () => this.decide(operation));
       });
@@ -161,11 +164,37 @@ export class QuotaAccounting {
   }
 
   /** The call waits for its claims, which is rare, so that a runtime that freezes after the response cannot lose one. */
-  private watch(parts: readonly QuotaPart[], answers: StoreAnswer[]): Eventually<StoreAnswer[]> {
-    const claims = parts.map(({ index, limit, period }) =>
-      this.thresholds.watch(limit, period, answers[index] as StoreAnswer),
+  private watch(
+    parts: readonly QuotaPart[],
+    items: readonly Item[],
+    all: StoreAnswer[],
+    answers: StoreAnswer[],
+  ): Eventually<StoreAnswer[]> {
+    const claims = parts.map((part) =>
+      andThen(this.noteOpening(part, items, all), () =>
+        this.thresholds.watch(part.limit, part.period, all[part.index] as StoreAnswer),
+      ),
     );
     return allDone(claims)?.then(() => answers) ?? answers;
+  }
+
+  /** A quota's counter keeps its usage through a change of anchor, so the new period's record must know of that usage. */
+  private noteOpening(
+    { index, recordIndex, limit, key }: QuotaPart,
+    items: readonly Item[],
+    all: StoreAnswer[],
+  ): Eventually<unknown> {
+    if (recordIndex === undefined || this.usesLeases) return undefined;
+    const { limit: record, cost } = items[recordIndex] as Item;
+    const { inUse, degraded } = all[index] as StoreAnswer;
+    const isFirst = cost > 0 && all[recordIndex]?.inUse === cost && !degraded && allFit(all);
+    if (!isFirst || inUse <= cost) return undefined;
+    const event = eventItem(
+      limit,
+      { kind: 'opening', key, amount: inUse - cost, id: record.scope },
+      this.clock.wallNow(),
+    );
+    return this.sender.send(createOperation('charge', [event]));
   }
 
   /** A correction goes into the record of the period in which its charge was made. */

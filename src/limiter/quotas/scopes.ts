@@ -6,6 +6,7 @@
 //   usage/OWNER/grant/NAME                         one counter for each grant, keyed by the key and the grant's id
 //   usage/OWNER/reset/NAME                         one for each reset, with the usage that it erased
 //   usage/OWNER/earlier/NAME                       the usage that a key brought along when it or the quota was renamed
+//   usage/OWNER/opening/NAME                       the usage that a key already had when one of its records was begun
 //   usage/OWNER/adopted/NAME                       whether usage from before there was a record has been entered
 //   granted/OWNER/NAME                             the sum of a key's grants in the current period
 //   warned/OWNER/TO/THRESHOLD/NAME                 whether a key's threshold has been reported in one period
@@ -16,7 +17,7 @@
 
 export const IS_SIDE_SCOPE = /^(?:usage|granted|warned|moved|webhooks)\//;
 
-export const EVENT_KINDS = ['grant', 'reset', 'earlier'] as const;
+export const EVENT_KINDS = ['grant', 'reset', 'earlier', 'opening'] as const;
 export type EventKind = (typeof EVENT_KINDS)[number];
 
 /** One period of a quota. */
@@ -87,6 +88,11 @@ export function ownerOf(quota: string): string {
 /** An event's id comes after the key, and never has a line break itself. */
 export function eventKey(key: string, id: string): string {
   return `${key}\n${JSON.stringify(id)}`;
+}
+
+/** An `opening` event has its record's scope as its id. One with this id says how much of it the record has adopted. */
+export function adoptedId(recordScope: string): string {
+  return `${recordScope} adopted`;
 }
 
 export function keyOfEvent(text: string): string {

@@ -6,13 +6,16 @@ import type { ListedCounter } from '../../stores/store.js';
 import { DAY_MS } from '../calendar.js';
 import type { Engine } from '../engine.js';
 import {
+  adoptedId,
   EVENT_KINDS,
   type EventKind,
+  eventKey,
   keyOfEvent,
   parseEventScope,
   parseUsedScope,
   type UsedScope,
   usagePrefix,
+  usedScope,
 } from './scopes.js';
 
 /** Rows are worked out this many at a time, between which other work runs. */
@@ -57,7 +60,7 @@ export async function readUsage(engine: Engine, owner: string, period: string | 
   const rows = new Map<string, Map<number, Segment>>();
   const keys = new Map<string, string>();
   const months = period === undefined ? recentMonths(now) : [period];
-  const events: Events = { grant: new Map(), reset: new Map(), earlier: new Map() };
+  const events: Events = { grant: new Map(), reset: new Map(), earlier: new Map(), opening: new Map() };
   const prefixes = [
     ...months.map((month) => usagePrefix(owner, 'used', month)),
     usagePrefix(owner, 'yearly', period),
@@ -112,9 +115,17 @@ function summarize(key: string, segments: Segment[], events: Events): UsageRecor
   const amountsOf = (kind: EventKind): number[] =>
     events[kind].get(`${quota} ${key}`)?.flatMap(({ time, used }) => (time >= from && time < to ? used : [])) ?? [];
   const granted = sum(amountsOf('grant'));
-  const overage = overageOf(segments, granted, amountsOf('reset'), sum(amountsOf('earlier')));
+  const earlier = Math.max(sum(amountsOf('earlier')), openingOf(key, segments, events.opening.get(`${quota} ${key}`)));
+  const overage = overageOf(segments, granted, amountsOf('reset'), earlier);
   const used = sum(segments.map((segment) => segment.used));
   return { quota, key, from, to, allowance: allowance + granted, used: tidy(used), overage: tidy(overage) };
+}
+
+/** Returns the usage with which a key began the period. It has some if a new anchor or time zone has moved the period. */
+function openingOf(key: string, segments: readonly Segment[], events: readonly ListedCounter[] | undefined): number {
+  if (events === undefined) return 0;
+  const amountOf = (id: string): number => events.find((event) => event.key === eventKey(key, id))?.used ?? 0;
+  return Math.min(...segments.map(({ scope }) => amountOf(usedScope(scope)) - amountOf(adoptedId(usedScope(scope)))));
 }
 
 /**

@@ -2,8 +2,8 @@
 import { pause } from '../../base/next-task.js';
 import type { Engine } from '../../limiter/engine.js';
 import type { NamedLimit } from '../../limiter/limit.js';
-import { type QuotaCounter, readStored } from '../../limiter/quotas/events.js';
-import { adoptedScope, ownerOf, parseUsedScope, usagePrefix } from '../../limiter/quotas/scopes.js';
+import { type QuotaCounter, eventItem, readStored } from '../../limiter/quotas/events.js';
+import { adoptedId, adoptedScope, ownerOf, parseUsedScope, usagePrefix } from '../../limiter/quotas/scopes.js';
 import { sideLimit, spanAt, usedLimit } from '../../limiter/quotas/side-limits.js';
 import { listQuotas } from '../../limiter/quotas/usage-report.js';
 import type { Rule } from '../../rules/rule.js';
@@ -66,7 +66,13 @@ async function adopt(engine: Engine, { limit, key }: QuotaCounter, recordedUnder
   const [counted = 0, recorded = 0] = await readStored(engine, [{ limit, key }, record]);
   if (counted - recorded < 1e-9) return;
   const once = { ...markerOf(limit, span.to), key };
-  await engine.send(createOperation('charge', [once, { ...record, cost: counted - recorded }]));
+  const amount = counted - recorded;
+  const event = eventItem(
+    limit,
+    { kind: 'opening', key, amount, id: adoptedId(record.limit.scope) },
+    engine.clock.wallNow(),
+  );
+  await engine.send(createOperation('charge', [once, event, { ...record, cost: amount }]));
 }
 
 function markerOf(quota: NamedLimit, until: number = FOR_EVER): Item & QuotaCounter {
