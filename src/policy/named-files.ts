@@ -28,8 +28,11 @@ export class NamedFiles {
   /** `value` is PEM text or a path. It may be a damaged private key, so no error repeats it. */
   async readPem(field: string, value: string): Promise<string> {
     if (value.includes('-----BEGIN')) return value;
-    return this.read(value).catch(({ cause }) => {
+    const text = await this.read(value).catch(({ cause }) => {
       throw new OptionError(`${field} is neither PEM text nor a file that can be read (${cause?.code ?? 'not text'})`);
     });
+    // Node takes an empty key for no key, and OpenSSL reads no lines that end in a lone CR.
+    if (text.trim() === '') throw new OptionError(`${field} names an empty file`);
+    return text.replace(/\r(?!\n)/g, '\n');
   }
 }

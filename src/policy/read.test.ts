@@ -101,13 +101,11 @@ describe('errors', () => {
   });
 
   test.each([
-    ['', /^p.yaml:1:1: The policy is missing: /],
+    ['', /^p.yaml:1:1: The file is empty/],
     ['rules: []\nrules: []', /^p.yaml:2:1: rules is given twice/],
     ['rules: []\n---\nrules: []', /^p.yaml:2:1: A second YAML document/],
-    ['rules:\n\t- name: a', /^p.yaml:2:1: Tabs/],
     ['rules: [${RULES}]', /^p.yaml:1:10: .*needs quotes/],
     ['rules:\n- { name: a, limit: 1, per: 1m, key: }', /^p.yaml:2:33: rules\[0\].key has no value/],
-    ['```yaml\nrules: []\n```', /^p.yaml:1:1: This is a Markdown fence/],
     ['headers:\u00a0none\nrules: []', /^p.yaml:1:9: This is a no-break space/],
     ['rules: []\n__proto__: {}', /^p.yaml:2:1: This cannot be a key/],
     [
@@ -116,6 +114,18 @@ describe('errors', () => {
     ],
   ])('explain %j', (text, message) => {
     expect(errorsIn(text)).toContainEqual(expect.stringMatching(message));
+  });
+
+  const NESTED = 'rules:\n  - name: a\n    match:\n      path: /\n    limit: 1\n    per: 1m\n';
+  test.each([
+    [NESTED.replaceAll('  ', '\t'), /^p.yaml:2:1: Tabs cannot indent/],
+    [NESTED.replace('      ', '    \t'), /^p.yaml:4:\d+: Tabs cannot indent/],
+    [`\`\`\`yaml\n${NESTED}\`\`\`\n`, /^p.yaml:1:1: This is a Markdown fence/],
+    [`${NESTED}\`\`\`\n`, /^p.yaml:7:1: This is a Markdown fence/],
+    ['\n  ~~~json\n  { "rules": [] }\n  ~~~', /^p.yaml:2:3: This is a Markdown fence/],
+    ['rules: []\nadmin:\n\u00a0\u00a0listen: 9090', /^p.yaml:3:1: This is a no-break space/],
+  ])('name only the cause in %j', (text, message) => {
+    expect(errorsIn(text)).toEqual([expect.stringMatching(message)]);
   });
 
   test.each([

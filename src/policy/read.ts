@@ -1,5 +1,6 @@
 import type { Schema } from '../rules/schema/schema.js';
 import { NamedFiles } from './named-files.js';
+import { PolicyError } from './policy-error.js';
 
 import { type PolicyFile, policyFile, readNamedFiles } from './schema.js';
 import { readTextFile } from './text-file.js';
@@ -24,6 +25,7 @@ export function parsePolicy(text: string, file: string, env: Environment): Polic
 /** Throws a `PolicyError` with each fault at its line. */
 export function parseYamlAs<Data>(schema: Schema<Data>, text: string, file: string, env: Environment): Data {
   const source = new YamlSource(text, file, env);
+  if (source.data === undefined) throw PolicyError.about(file, 'The file is empty, or has only comments');
   const { data, problems } = schema.safeParse(source.data);
   if (problems.length === 0 && source.problems.length === 0) return data as Data;
   // An unset variable explains any other problem with its field, so only the variable is reported.

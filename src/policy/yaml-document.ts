@@ -5,11 +5,9 @@ const MAX_TOKENS = 6_000_000;
 const MAX_DEPTH = 64;
 const MAX_STRAY_TOKENS = 50;
 
-/** Pasting often leaves these behind, and the parser's errors for them name neither the cause nor its line. */
-const PASTE_ARTIFACTS: readonly (readonly [pattern: RegExp, message: string])[] = [
-  [/^```/m, 'This is a Markdown fence: remove it'],
-  [/(?<=^|[ :-])\u00a0/m, 'This is a no-break space: use a plain one'],
-];
+/** The first line may be indented, as in a Markdown list. Any other indented fence may be part of a text. */
+const FENCE = /(?<=^\s{0,80}|\n)(?:```|~~~)/;
+const NO_BREAK_SPACE = /(?<=^|[ :-])\u00a0/m;
 
 export interface YamlSyntaxError {
   readonly offset: number;
@@ -48,7 +46,7 @@ export function parseYaml(
       message: 'A second YAML document starts here: a policy is one document',
     });
   }
-  return { documents, syntaxErrors: syntaxErrors.length === 0 ? [] : [...findPasteArtifacts(text), ...syntaxErrors] };
+  return { documents, syntaxErrors: likelyCauses(text, errors, syntaxErrors) };
 }
 
 function hasTooManyTokens(text: string): boolean {
@@ -72,10 +70,18 @@ function readTokens(text: string, lines: LineCounter): CST.Token[] | YamlSyntaxE
   return [...tokens, ...parser.end()];
 }
 
-function findPasteArtifacts(text: string): YamlSyntaxError[] {
-  return PASTE_ARTIFACTS.map(([pattern, message]) => ({ offset: text.search(pattern), message })).filter(
-    ({ offset }) => offset >= 0,
-  );
+/** A fence, a tab or a no-break space confuses the parser, whose many errors would bury the cause or not name it. */
+function likelyCauses(text: string, errors: readonly YAMLError[], all: YamlSyntaxError[]): YamlSyntaxError[] {
+  const noBreakSpace = (offset: number): YamlSyntaxError[] =>
+    offset < 0 ? [] : [{ offset, message: 'This is a no-break space: use a plain one' }];
+  // Lines that are indented with no-break spaces can be valid YAML, in which nothing is nested.
+  if (all.length === 0) return noBreakSpace(text.search(/^\u00a0[\u00a0 ]*[^\s#]/m));
+  const fence = text.search(FENCE);
+  if (fence >= 0)
+    return [{ offset: fence, message: 'This is a Markdown fence: remove it, and the one that matches it' }];
+  const tab = errors.find(({ code }) => code === 'TAB_AS_INDENT');
+  if (tab !== undefined) return [{ offset: tab.pos[0], message: 'Tabs cannot indent YAML: use spaces, on every line' }];
+  return [...noBreakSpace(text.search(NO_BREAK_SPACE)), ...all];
 }
 
 /** Rewords the library's messages, several of which quote the faulty text, which may be a credential. */

@@ -170,12 +170,13 @@ describe.skipIf(!findProgram('openssl'))('TLS', () => {
 
     test.each([
       [{ cert: 'absent', key: 'key' }, /gateway.tls.cert .*ENOENT/],
+      [{ cert: 'cert', key: 'empty' }, /gateway.tls.key names an empty file/],
       [{ cert: 'key', key: 'key' }, /gateway.tls.cert holds no PEM certificate/],
       [{ cert: 'cert', key: 'otherKey' }, /gateway.tls.key is not a PEM key for that cert/],
       [{ cert: 'cert', key: 'key', clientCa: 'policy' }, /gateway.tls.clientCa holds no PEM certificate/],
       [{ cert: 'cert', key: 'key', others: { cert: 'cert', key: 'cert' } }, /gateway.tls.others\[0\].key/],
     ])('%j are refused', async (tls, message) => {
-      await expect(load(tls, { ...site, otherKey: acme.key })).rejects.toThrow(message);
+      await expect(load(tls, { ...site, otherKey: acme.key, empty: '' })).rejects.toThrow(message);
     });
   });
 });
