@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import { useCallback, useState } from 'preact/hooks';
-import type { Overview, QuotaRanking, UsagePage, UsageRow } from '../src/admin/api.js';
+import type { CallerUsageRow, Overview, QuotaRanking, UsagePage } from '../src/admin/api.js';
 import { formatAmount, formatLimit } from '../src/admin/format.js';
 import { printable } from '../src/report/printable.js';
 import { callApi, SLOW_POLL_MS, usePolled } from './api-client.js';
@@ -26,7 +26,7 @@ export function Quotas({ overview, live, changes, onPick }: QuotasProps): JSX.El
     SLOW_POLL_MS,
   );
   if (!answer?.hasQuotas) return null;
-  const columns: Column<UsageRow>[] = [
+  const columns: Column<CallerUsageRow>[] = [
     {
       heading: 'Caller',
       cell: ({ caller, rule }) => <CallerLink name={caller} onClick={() => onPick(caller, rule)} />,
@@ -90,11 +90,11 @@ export function PastPeriods({ callerKey, now }: { callerKey: string; now: number
 }
 
 /** JSON has `null` for an unlimited allowance. */
-function isUnlimited({ allowance }: UsageRow): boolean {
+function isUnlimited({ allowance }: CallerUsageRow): boolean {
   return !Number.isFinite(allowance);
 }
 
-function Share({ row }: { row: UsageRow }): JSX.Element {
+function Share({ row }: { row: CallerUsageRow }): JSX.Element {
   if (isUnlimited(row)) return <small>unlimited</small>;
   const share = row.used / row.allowance;
   return (
@@ -105,13 +105,13 @@ function Share({ row }: { row: UsageRow }): JSX.Element {
   );
 }
 
-function servedOf(row: UsageRow): string {
+function servedOf(row: CallerUsageRow): string {
   const allowance = isUnlimited(row) ? '' : ` of ${formatAmount(row.allowance)}`;
   return `${formatAmount(row.used)}${allowance}${row.overage > 0 ? `, ${formatAmount(row.overage)} overage` : ''}`;
 }
 
 /** The dates are in UTC. */
-function periodOf({ from, to }: UsageRow): string {
+function periodOf({ from, to }: CallerUsageRow): string {
   return `${from.slice(0, 10)} to ${to.slice(0, 10)}`;
 }
 

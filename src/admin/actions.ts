@@ -1,5 +1,6 @@
 import { readDuration } from '../base/duration.js';
 import { invalid, OptionError } from '../base/errors.js';
+import { mapInSteps } from '../base/in-steps.js';
 import { checkFields, isRecord } from '../base/options.js';
 import { suggest } from '../base/suggest.js';
 import { MAX_KEY_LENGTH } from '../limiter/limit-set.js';
@@ -7,7 +8,6 @@ import { toNumber } from '../rules/schema/fields.js';
 import type { AdminAction, CallerView } from './api.js';
 import { describeBan, describeEarlierBans } from './bans/describe-ban.js';
 import { findClientKey, isKnownClient, suggestCaller } from './client-key.js';
-import { mapInSteps } from './in-steps.js';
 import type { Poller } from './poller.js';
 import type { AdminTarget, CallerCounters, FoundCounter } from './target.js';
 

@@ -1,6 +1,6 @@
+import { forEachInSteps } from '../base/in-steps.js';
 import type { Drained } from '../metrics/collector.js';
 import { isCumulative, type MetricReading, mergeSeries, seriesKey } from '../metrics/readings.js';
-import { forEachInSteps } from './in-steps.js';
 
 /** Adds up the samples of all processes. What a dead process has reported is kept, so no counter ever falls. */
 export class Aggregator {

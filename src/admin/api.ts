@@ -261,7 +261,7 @@ export interface BansView {
 }
 
 /** This is what one caller was served on one quota in one period. */
-export interface UsageRow {
+export interface CallerUsageRow {
   /** This is the known caller's name, or else the key as it is counted. */
   caller: string;
   rule: string;
@@ -277,14 +277,14 @@ export interface UsageRow {
 }
 
 export interface UsagePage {
-  rows: UsageRow[];
+  rows: CallerUsageRow[];
   /** This is the `cursor` of the next page, or `null` after the last. */
   next: string | null;
 }
 
 export interface QuotaRanking {
   /** The row with the highest share of its allowance comes first. */
-  rows: UsageRow[];
+  rows: CallerUsageRow[];
   /** The period has this many rows in all. */
   count: number;
   /** If no rule has a quota, the store is not read. */

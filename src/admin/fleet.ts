@@ -7,7 +7,7 @@ import type { Clock } from '../base/clock.js';
 import { inBackground } from '../base/eventually.js';
 import type { Notes } from '../stores/store.js';
 import { type InstanceView, RANGES, type RefusalView, type TimeRange } from './api.js';
-import type { Summary } from './summary.js';
+import type { RangeSummary } from './summary.js';
 
 /** The number is the version of the notes' format, so that releases which differ in it ignore each other. */
 const INSTANCES = 'instances-1';
@@ -21,15 +21,15 @@ const IDLE_INTERVAL_MS = 2000;
 
 export type Instance = Omit<InstanceView, 'isIncluded'>;
 
-export interface Peer {
+export interface OtherInstance {
   readonly instance: Instance;
   /** It is missing if its figures have not been asked for, or have not arrived yet. */
-  readonly summary: Summary | undefined;
+  readonly summary: RangeSummary | undefined;
 }
 
 interface OwnFigures {
   describeInstance(): Instance;
-  summarize(range: TimeRange): Summary;
+  summarize(range: TimeRange): RangeSummary;
   latestRefusals(): RefusalView[];
 }
 
@@ -40,7 +40,7 @@ interface InstanceNote {
 
 interface FiguresNote {
   readonly id: string;
-  readonly summary: Summary;
+  readonly summary: RangeSummary;
 }
 
 interface RefusalsNote {
@@ -74,7 +74,7 @@ export class Fleet {
   }
 
   /** Returns the other instances. Given a range, it adds their figures, and asks them to keep those coming. */
-  peers(range: TimeRange | undefined): Peer[] {
+  peers(range: TimeRange | undefined): OtherInstance[] {
     if (range !== undefined) this.watchedUntil.set(range, this.clock.now() + WATCH_MS);
     const figures = (range && this.figures.get(range)) ?? [];
     return this.others.map(({ instance }) => ({

@@ -7,7 +7,7 @@ import { SOURCE_FIELDS, type Sources } from '../metrics/sources.js';
 import { readToken } from '../policy/listen-schema.js';
 import { adoptEarlierUsage } from '../policy/usage/earlier-usage.js';
 import { performAction } from './actions.js';
-import type { UsageRow } from './api.js';
+import type { CallerUsageRow } from './api.js';
 import { AppTarget } from './app-target.js';
 import { type AdminAuth, customAuth, tokenAuth } from './auth.js';
 import { AdminHandler } from './handler.js';
@@ -18,13 +18,13 @@ import { UsageExport } from './usage-export.js';
 export type {
   BansView,
   CallerRequest,
+  CallerUsageRow,
   CallerView,
   CounterView as Counter,
   Overview,
   PolicyView,
   QuotaRanking,
   UsagePage,
-  UsageRow,
 } from './api.js';
 
 export interface AdminOptions<Request = IncomingMessage> extends Sources {
@@ -59,7 +59,7 @@ export interface Admin<Request = IncomingMessage> {
   /** Makes `callerLookup` look a caller or a key up anew. It resolves once that holds on every instance. */
   invalidate(what: Invalidation): Promise<void>;
   /** Lists what the middleware's callers were served, in the periods that start in a month or on a day. Default: now. */
-  usage(filter?: { period?: string; caller?: string; rule?: string }): Promise<UsageRow[]>;
+  usage(filter?: { period?: string; caller?: string; rule?: string }): Promise<CallerUsageRow[]>;
   /** Adds to a caller's allowance for this period only. It resolves to false if the `id` was granted before. */
   grant(request: GrantRequest): Promise<boolean>;
   /** Stops recording. */

@@ -1,9 +1,9 @@
 import { OptionError } from '../base/errors.js';
+import { mapInSteps } from '../base/in-steps.js';
 import { flatCopy } from '../base/memo.js';
 import type { GrantOptions, Limiter } from '../limiter/api.js';
 import { displayName } from '../metrics/watchers.js';
 import { hashedKey } from '../rules/keys/encoding.js';
-import { mapInSteps } from './in-steps.js';
 import type { CallerCounters, CounterLookup, FoundCounter } from './target.js';
 
 const MAX_REMEMBERED = 10_000;

@@ -18,7 +18,7 @@ import {
 } from './api.js';
 import type { Poller } from './poller.js';
 import { eachRanking, listRanking } from './rankings.js';
-import { busiest, entriesOf, kindOf, MAX_SHOWN, mergeSummaries, nameOf, type Summary } from './summary.js';
+import { busiest, entriesOf, kindOf, MAX_SHOWN, mergeSummaries, nameOf, type RangeSummary } from './summary.js';
 import { type Amounts, divisorOf, type Subject, type SubjectKind, weightOf } from './tally.js';
 import type { CounterLookup } from './target.js';
 
@@ -96,10 +96,10 @@ function routesIn(query: SummaryQuery): RouteView[] {
 
 /** Turns a summary's amounts into rates and means. */
 class SummaryQuery {
-  readonly summary: Summary;
+  readonly summary: RangeSummary;
   private readonly subjects: readonly Subject[];
 
-  constructor(summary: Summary) {
+  constructor(summary: RangeSummary) {
     const byWeight = entriesOf(summary.totals).sort((a, b) => weightOf(b[1]) - weightOf(a[1]));
     this.summary = summary;
     this.subjects = busiest(byWeight.map(([subject]) => subject));

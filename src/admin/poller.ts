@@ -1,15 +1,15 @@
 import { hostname } from 'node:os';
 import type { Cancel, Clock } from '../base/clock.js';
+import { forEachInSteps } from '../base/in-steps.js';
 import { type MetricReading, mergeReadings, reading, sum } from '../metrics/readings.js';
 import { Aggregator } from './aggregator.js';
 import { RECENT_SECONDS, type RefusalView, type StoreView, type TimeRange, type UpstreamView } from './api.js';
 import { BanList } from './bans/ban-list.js';
 import { Fleet, type FleetRefusals, type Instance } from './fleet.js';
 import { type HistoryStep, RangeHistory } from './history.js';
-import { forEachInSteps } from './in-steps.js';
 import { eachRanking, emptyRankings, RANKINGS } from './rankings.js';
 import { firstOfEachKind, mergeRefusals, RefusalLog } from './refusal-log.js';
-import { type Summary, summarize } from './summary.js';
+import { type RangeSummary, summarize } from './summary.js';
 import { Tally } from './tally.js';
 import type { AdminTarget } from './target.js';
 
@@ -33,7 +33,7 @@ export class Poller {
     '24h': new RangeHistory('24h'),
   };
   /** These are made on demand, and serve until the next tick. */
-  private readonly summaries = new Map<TimeRange, Summary>();
+  private readonly summaries = new Map<TimeRange, RangeSummary>();
   /** These two count what has happened since the last tick. */
   private tally = new Tally();
   private callers = emptyRankings();
@@ -70,7 +70,7 @@ export class Poller {
     ]);
   }
 
-  summarize(range: TimeRange): Summary {
+  summarize(range: TimeRange): RangeSummary {
     const known = this.summaries.get(range);
     if (known !== undefined) return known;
     const figures = summarize(this.history[range], this.recentSteps);

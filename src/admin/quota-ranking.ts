@@ -1,8 +1,8 @@
+import { forEachInSteps } from '../base/in-steps.js';
 import { readPeriodName } from '../limiter/quotas/usage-report.js';
 import type { Rule } from '../rules/rule.js';
-import type { QuotaRanking, UsageRow } from './api.js';
+import type { CallerUsageRow, QuotaRanking } from './api.js';
 import { CostlyRead } from './costly-read.js';
-import { forEachInSteps } from './in-steps.js';
 import type { AdminTarget } from './target.js';
 import type { UsageExport } from './usage-export.js';
 
@@ -39,7 +39,7 @@ export class QuotaRanker {
     const readAt = this.target.clock.wallNow();
     const hasQuotas = this.target.ruleSets().some(({ rules }) => rules.rules.some(hasQuota));
     const all = hasQuotas ? await this.usage.all({ period }) : [];
-    let rows: UsageRow[] = [];
+    let rows: CallerUsageRow[] = [];
     await forEachInSteps(all, (row) => {
       if (rows.push(row) === 10 * MAX_RANKED) rows = highest(rows);
     });
@@ -51,7 +51,7 @@ function hasQuota({ tiers }: Rule): boolean {
   return tiers?.all(undefined).some(([, limits]) => limits.some(({ limit }) => limit.algorithm === 'quota')) ?? false;
 }
 
-function highest(rows: UsageRow[]): UsageRow[] {
-  const shareOf = ({ used, allowance }: UsageRow): number => used / allowance || 0;
+function highest(rows: CallerUsageRow[]): CallerUsageRow[] {
+  const shareOf = ({ used, allowance }: CallerUsageRow): number => used / allowance || 0;
   return rows.sort((a, b) => shareOf(b) - shareOf(a) || b.used - a.used).slice(0, MAX_RANKED);
 }

@@ -14,13 +14,13 @@ const MAX_RANKED = 200;
 
 export type BySubject<Value> = Partial<Record<Subject, Value>>;
 /** Each field has its amount in each step. */
-export type Columns = Record<string, number[]>;
+export type SeriesByField = Record<string, number[]>;
 
-export interface Summary {
+export interface RangeSummary {
   /** These are the end and the length of each step. */
   readonly times: readonly number[];
   readonly seconds: readonly number[];
-  readonly series: BySubject<Columns>;
+  readonly series: BySubject<SeriesByField>;
   readonly totals: BySubject<Amounts>;
   /** These amounts are of the last few seconds, whatever the range. */
   readonly recent: BySubject<Amounts>;
@@ -42,7 +42,7 @@ export function nameOf(subject: Subject): string {
 export function summarize(
   { steps, rankings }: RangeHistory,
   recentSteps: readonly HistoryStep[],
-): Omit<Summary, 'refusals' | 'upstreams'> {
+): Omit<RangeSummary, 'refusals' | 'upstreams'> {
   const recent = busiest(subjectsIn(recentSteps));
   const inRange = busiest(subjectsIn(steps));
   // A route that has just begun to fail is listed, however little it weighs over a day.
@@ -65,10 +65,10 @@ export function summarize(
 }
 
 /** Adds up the summaries of several instances, on the steps of the one that reaches back furthest. */
-export function mergeSummaries(summaries: readonly Summary[]): Summary {
+export function mergeSummaries(summaries: readonly RangeSummary[]): RangeSummary {
   // Another instance's steps are taken only if it has a step more, so that the plots do not switch to and fro.
   const base = summaries.reduce((best, other) => (other.times.length > best.times.length ? other : best));
-  const series: BySubject<Columns> = {};
+  const series: BySubject<SeriesByField> = {};
   for (const summary of summaries) {
     const shares = overlaps(summary.seconds, base.seconds);
     for (const [subject, columns] of entriesOf(summary.series)) {
@@ -145,7 +145,7 @@ function totalOf(steps: readonly HistoryStep[], subject: Subject): Amounts {
   return steps.reduce<Amounts>((total, { tally }) => addAmounts(total, tally.subjects.get(subject)), {});
 }
 
-function columnsOf(steps: readonly HistoryStep[], subject: Subject): Columns {
+function columnsOf(steps: readonly HistoryStep[], subject: Subject): SeriesByField {
   const rows = steps.map(({ tally }) => tally.subjects.get(subject));
   const fields = new Set(rows.flatMap((amounts) => Object.keys(amounts ?? {})));
   return Object.fromEntries([...fields].map((field) => [field, rows.map((amounts) => amounts?.[field] ?? 0)]));

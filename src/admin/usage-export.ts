@@ -9,7 +9,7 @@ import { adoptEarlierUsage } from '../policy/usage/earlier-usage.js';
 import { namesIn, RULE_OWNER } from '../rules/rule.js';
 import { exactText, mapping, readBy, text, wholeNumber } from '../rules/schema/fields.js';
 import { anything } from '../rules/schema/schema.js';
-import type { UsagePage, UsageRow } from './api.js';
+import type { CallerUsageRow, UsagePage } from './api.js';
 import type { NamedRules } from './target.js';
 
 const DEFAULT_PAGE_SIZE = 5000;
@@ -29,7 +29,7 @@ const cursorSchema = mapping({ id: text, after: exactText, size: wholeNumber(1, 
 
 interface SortedRow {
   readonly order: string;
-  readonly row: UsageRow;
+  readonly row: CallerUsageRow;
 }
 
 /** Lists the usage records of rules, in the order of their callers' names. */
@@ -41,7 +41,7 @@ export class UsageExport {
     this.ruleSets = ruleSets;
   }
 
-  async all(filter: unknown): Promise<UsageRow[]> {
+  async all(filter: unknown): Promise<CallerUsageRow[]> {
     return (await this.read(filter)).map(({ row }) => row);
   }
 
@@ -117,7 +117,7 @@ function firstAfter(rows: readonly SortedRow[], after: string): number {
 }
 
 /** Returns the function that names a record's caller, rule and limit. It leaves out the records of unnamed limiters. */
-function rowMaker(sets: readonly NamedRules[]): (record: UsageRecord) => UsageRow | undefined {
+function rowMaker(sets: readonly NamedRules[]): (record: UsageRecord) => CallerUsageRow | undefined {
   const ownersByPath = new Map(sets.flatMap((set) => set.rules.rules.map((rule) => [rule.scope, set])));
   const describeQuota = memoized((quota) => {
     const set = ownersByPath.get(quota.split('/', 2).join('/'));

@@ -1,4 +1,4 @@
-import type { UsagePage, UsageRow } from '../admin/api.js';
+import type { CallerUsageRow, UsagePage } from '../admin/api.js';
 import { OptionError } from '../base/errors.js';
 import { csvOf } from '../report/csv.js';
 import { printableJson } from '../report/printable.js';
@@ -31,9 +31,9 @@ export async function usageCommand(options: UsageFlags): Promise<void> {
   else console.log(textTable({ headings: HEADINGS, wordColumns: [0, 1, 2, 3, 4], rows: rows.map(cellsOf) }).join('\n'));
 }
 
-async function fetchRows(options: UsageFlags): Promise<UsageRow[]> {
+async function fetchRows(options: UsageFlags): Promise<CallerUsageRow[]> {
   const { period, caller, rule } = options;
-  const pages: UsageRow[][] = [];
+  const pages: CallerUsageRow[][] = [];
   let query: Record<string, string | undefined> | undefined = { period, caller, rule };
   while (query !== undefined) {
     const given = Object.entries(query).filter((entry): entry is [string, string] => entry[1] !== undefined);
@@ -49,7 +49,7 @@ async function fetchRows(options: UsageFlags): Promise<UsageRow[]> {
   return pages.flat();
 }
 
-function cellsOf({ caller, rule, limit, from, to, allowance, used, overage }: UsageRow): string[] {
+function cellsOf({ caller, rule, limit, from, to, allowance, used, overage }: CallerUsageRow): string[] {
   const short = (time: string): string => time.replace(/T00:00:00\.000Z$/, '').replace(/:00\.000Z$/, 'Z');
   const amounts = [allowance, used, overage].map((amount) => (amount === null ? 'unlimited' : AMOUNT.format(amount)));
   return [caller, rule, limit, short(from), short(to), ...amounts];

@@ -1,5 +1,5 @@
 import type { DraftUpstream } from './draft-route.js';
-import type { Field } from './field.js';
+import type { ConfigField } from './field.js';
 import { DeferredText, knownText, type TextValue, variable, variablesIn } from './text-value.js';
 
 /** A backend is where a route's requests go. */
@@ -8,11 +8,11 @@ export interface RouteBackend {
   /** This path is put before the request's own. */
   readonly base: string;
   /** This is set if variables went into `base`. */
-  readonly baseFrom?: { readonly field: Field; readonly text: DeferredText } | undefined;
+  readonly baseFrom?: { readonly field: ConfigField; readonly text: DeferredText } | undefined;
 }
 
 /** Returns `undefined` unless the setting is an http or https URL that can be known now. */
-export function backendOf(field: Field, setting: TextValue | undefined): RouteBackend | undefined {
+export function backendOf(field: ConfigField, setting: TextValue | undefined): RouteBackend | undefined {
   const text = knownText(setting)?.trim() ?? '';
   const url = /^https?:\/\//i.test(text) && URL.canParse(text) ? new URL(text) : undefined;
   if (url === undefined) return undefined;
@@ -37,7 +37,7 @@ function originOf(setting: TextValue, { origin }: URL): TextValue {
 
 /** Keeps the variables that went into a URL's path. One that holds more than the path gives way to a new one. */
 function pathOf(
-  field: Field,
+  field: ConfigField,
   { written, fix, source, value = '', variables }: DeferredText,
   path: string,
 ): DeferredText {

@@ -1,5 +1,5 @@
 import { gateway } from '../policy/gateway-schema.js';
-import type { Field } from './field.js';
+import type { ConfigField } from './field.js';
 import { PathVariables } from './path-variables.js';
 import type { TextValue } from './text-value.js';
 
@@ -26,7 +26,7 @@ export class DraftRoute {
   readonly name: string;
   readonly fields: RouteFields = {};
   /** Notes about the route point to this place in the imported file. */
-  readonly field: Field;
+  readonly field: ConfigField;
   /** `path` and `stripPrefix` are made from the first of these, and `addPrefix` from the second. */
   readonly pathVariables: PathVariables = new PathVariables();
   readonly prefixVariables: PathVariables = new PathVariables();
@@ -39,7 +39,7 @@ export class DraftRoute {
   /** If true, the route matches some requests that the original did not. */
   isWider = false;
 
-  constructor(name: string, field: Field) {
+  constructor(name: string, field: ConfigField) {
     this.name = name;
     this.field = field;
   }

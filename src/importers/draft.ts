@@ -3,7 +3,7 @@ import { ANY } from '../rules/match/matcher.js';
 import { readHttpUrl } from '../rules/schema/http-url.js';
 import type { RouteBackend } from './backend.js';
 import { closeShadowingRoutes, DraftRoute } from './draft-route.js';
-import type { Field } from './field.js';
+import type { ConfigField } from './field.js';
 import { NamedOption } from './named-option.js';
 import type { ImportNotes } from './notes.js';
 import { holdsPlaceholder, variableIn } from './placeholders.js';
@@ -62,7 +62,7 @@ export class PolicyDraft {
     );
   }
 
-  addRoute(name: string, field: Field): DraftRoute {
+  addRoute(name: string, field: ConfigField): DraftRoute {
     const route = new DraftRoute(this.names.routes.take(name), field);
     this.routes.push(route);
     return route;
@@ -73,7 +73,7 @@ export class PolicyDraft {
   }
 
   /** Returns the caller's unique name, by which rules must refer to it. */
-  addCaller(name: string, keys: readonly Field[], fields: PolicyPart = {}): string {
+  addCaller(name: string, keys: readonly ConfigField[], fields: PolicyPart = {}): string {
     const unique = this.names.callers.take(name);
     this.callers.set(unique, { apiKeys: keys.flatMap((key) => this.readApiKey(key, unique)), ...fields });
     return unique;
@@ -146,7 +146,7 @@ export class PolicyDraft {
    * A key that the file does not spell out becomes an optional variable, so the policy still loads without it and the
    * caller is just unknown. Any default is dropped, since a deployment may have replaced it.
    */
-  private readApiKey(field: Field, caller: string): TextValue[] {
+  private readApiKey(field: ConfigField, caller: string): TextValue[] {
     const key = field.setting();
     if (typeof key === 'string' && !holdsPlaceholder(key)) {
       if (/^[!-~]([ -~]*[!-~])?$/.test(key)) return [key];

@@ -20,13 +20,13 @@ export interface FieldSource {
 }
 
 /** Wraps a value, possibly absent, in another program's file. It knows its line, for use in notes and errors. */
-export class Field {
+export class ConfigField {
   readonly value: unknown;
   private readonly source: FieldSource;
   private readonly path: Path;
-  private readonly defaults: Field | undefined;
+  private readonly defaults: ConfigField | undefined;
 
-  constructor(source: FieldSource, value: unknown, path: Path = [], defaults?: Field) {
+  constructor(source: FieldSource, value: unknown, path: Path = [], defaults?: ConfigField) {
     this.source = source;
     this.value = source.interpret(value);
     this.path = path;
@@ -42,35 +42,38 @@ export class Field {
   }
 
   /** Returns the field at this path below this one. */
-  get(...names: string[]): Field {
-    return names.reduce<Field>((field, name) => field.child(name), this);
+  get(...names: string[]): ConfigField {
+    return names.reduce<ConfigField>((field, name) => field.child(name), this);
   }
 
   /** Works like `get`, but returns an unset field instead of throwing where a step of the path is not a mapping. */
-  find(...names: string[]): Field {
-    return names.reduce<Field>((field, name) => (field.isMapping ? field.child(name) : field.with(undefined)), this);
+  find(...names: string[]): ConfigField {
+    return names.reduce<ConfigField>(
+      (field, name) => (field.isMapping ? field.child(name) : field.with(undefined)),
+      this,
+    );
   }
 
   /** Returns this field with `other` as the default for whatever it lacks, at any depth. */
-  or(other: Field): Field {
+  or(other: ConfigField): ConfigField {
     if (!other.isSet) return this;
-    return this.isSet ? new Field(this.source, this.value, this.path, this.defaults?.or(other) ?? other) : other;
+    return this.isSet ? new ConfigField(this.source, this.value, this.path, this.defaults?.or(other) ?? other) : other;
   }
 
   /** Returns a field with another value at the same place in the file. */
-  with(value: unknown): Field {
-    return new Field(this.source, value, this.path);
+  with(value: unknown): ConfigField {
+    return new ConfigField(this.source, value, this.path);
   }
 
   /** A single value counts as a list of one. */
-  list(): Field[] {
+  list(): ConfigField[] {
     if (!Array.isArray(this.value)) return this.isSet ? [this] : [];
     return this.value
-      .map((item, index) => new Field(this.source, item, [...this.path, index]))
+      .map((item, index) => new ConfigField(this.source, item, [...this.path, index]))
       .filter((item) => item.isSet);
   }
 
-  entries(): [name: string, field: Field][] {
+  entries(): [name: string, field: ConfigField][] {
     return this.names().map((name) => [name, this.child(name)]);
   }
 
@@ -164,11 +167,11 @@ export class Field {
     return this.throwAt(discreetFix('use a mapping')(this.value));
   }
 
-  private child(name: string): Field {
+  private child(name: string): ConfigField {
     const { fold } = this.source;
     const record = this.isMapping ? (this.value as Record<string, unknown>) : {};
     const key = Object.hasOwn(record, name) ? name : this.names().find((other) => fold && fold(other) === fold(name));
-    const own = new Field(this.source, key === undefined ? undefined : record[key], [...this.path, key ?? name]);
+    const own = new ConfigField(this.source, key === undefined ? undefined : record[key], [...this.path, key ?? name]);
     return this.defaults === undefined ? own : own.or(this.defaults.child(name));
   }
 }

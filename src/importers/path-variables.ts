@@ -1,11 +1,11 @@
-import type { Field } from './field.js';
+import type { ConfigField } from './field.js';
 import { concat, DeferredText, type FilledVariable, literalTextOf, policyText, type TextValue } from './text-value.js';
 
 /** A shorter word of a variable's value may be in a path by chance. */
 const WORD = /\w{4,}/g;
 
 interface PathVariable extends FilledVariable {
-  readonly field: Field;
+  readonly field: ConfigField;
 }
 
 type PathPart = string | PathVariable;
@@ -20,7 +20,7 @@ export class PathVariables {
   private literal = '';
 
   /** Adds the text that a path is made from. */
-  add(field: Field, settings: readonly TextValue[] = field.settings()): void {
+  add(field: ConfigField, settings: readonly TextValue[] = field.settings()): void {
     for (const setting of settings) {
       this.literal += ` ${literalTextOf(setting)}`;
       if (setting instanceof DeferredText) this.variables.push(...setting.variables.map((one) => ({ ...one, field })));

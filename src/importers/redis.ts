@@ -1,24 +1,24 @@
 import { isIPv6 } from 'node:net';
 import type { PolicyPart } from './draft.js';
-import type { Field } from './field.js';
+import type { ConfigField } from './field.js';
 import { isPlaceholder, variableIn } from './placeholders.js';
 import { concat, DeferredText, policyText, type TextValue, variable, withoutDefaults } from './text-value.js';
 
 /** Kong and Spring both have these settings for Redis. */
 export interface RedisFields {
-  readonly url?: Field;
-  readonly host: Field;
-  readonly port: Field;
-  readonly database: Field;
-  readonly username: Field;
-  readonly password: Field;
+  readonly url?: ConfigField;
+  readonly host: ConfigField;
+  readonly port: ConfigField;
+  readonly database: ConfigField;
+  readonly username: ConfigField;
+  readonly password: ConfigField;
   readonly tls: boolean;
-  readonly serverName?: Field;
+  readonly serverName?: ConfigField;
   readonly timeout: string | undefined;
   /** Each node is `HOST:PORT`. */
   readonly cluster: readonly TextValue[];
   readonly sentinels: readonly TextValue[];
-  readonly master: Field;
+  readonly master: ConfigField;
 }
 
 /** Returns the `store` section of the policy. */
@@ -26,6 +26,7 @@ export function redisStoreOf(redis: RedisFields): PolicyPart {
   const { cluster, sentinels } = redis;
   const urlOf = (...address: TextValue[]): TextValue => concat(redis.tls ? 'rediss://' : 'redis://', ...address);
   const host = read(redis.host, 'REDIS_HOST') ?? 'localhost';
+  if (typeof host === 'string' && /^["']/.test(host)) redis.host.fail('the quotes are part of the value; remove them');
   const database = read(redis.database, 'REDIS_DATABASE') ?? '0';
   const single = urlOf(
     typeof host === 'string' && isIPv6(host) ? `[${host}]` : host,
@@ -52,7 +53,7 @@ export function redisStoreOf(redis: RedisFields): PolicyPart {
 }
 
 /** A placeholder becomes the variable that it names, or the variable `otherwise` if it names none. */
-function read(field: Field, otherwise: string, isPassword = false): TextValue | undefined {
+function read(field: ConfigField, otherwise: string, isPassword = false): TextValue | undefined {
   const setting = field.setting();
   if (setting === undefined || (typeof setting === 'string' && !isPlaceholder(setting))) return setting;
   // A policy refuses an empty value, whereas the original program treats it as unset.

@@ -1,7 +1,7 @@
 import type { Environment } from '../policy/variables.js';
 import { YamlSource } from '../policy/yaml-source.js';
 import { showName } from '../rules/schema/problems.js';
-import { Field, type FieldSource } from './field.js';
+import { ConfigField, type FieldSource } from './field.js';
 import type { ImportNotes } from './notes.js';
 
 export interface SourceFile {
@@ -27,6 +27,6 @@ export function readYaml({ file, text, notes }: SourceFile): { documents: unknow
 }
 
 /** Returns a field for each document that is not empty. */
-export function fieldsOf(source: FieldSource, documents: readonly unknown[]): Field[] {
-  return new Field(source, documents).list();
+export function fieldsOf(source: FieldSource, documents: readonly unknown[]): ConfigField[] {
+  return new ConfigField(source, documents).list();
 }

@@ -23,7 +23,7 @@ export function describeGate(gate: GateConfig | undefined): string[] {
 }
 
 /** What a rule says to a gate. */
-export function describeStanding({ priority, caller }: RuleConfig): string[] {
+export function describeAdmission({ priority, caller }: RuleConfig): string[] {
   const turns = caller === 'ip' ? 'address' : `the verified claim ${String(caller).slice('jwt:'.length)}`;
   return [
     ...(priority === undefined ? [] : [`At a gate they are ${priority}.`]),

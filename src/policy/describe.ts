@@ -9,7 +9,7 @@ import type { MatchConfig } from '../rules/schema/match.js';
 import { isUsageCost, NAMED_COSTS } from '../rules/schema/named-costs.js';
 import { hasNoLimit, needsBody, type RuleConfig } from '../rules/schema/rule.js';
 import { describeLookup, describeUsage } from './describe-callers.js';
-import { describeGate, describeStanding } from './describe-gate.js';
+import { describeAdmission, describeGate } from './describe-gate.js';
 import { describeGateway } from './describe-gateway.js';
 import { describeLimit, describeOutage, indent } from './describe-limit.js';
 import { describePrices } from './describe-prices.js';
@@ -63,7 +63,7 @@ export function describeRule(rule: RuleConfig, hasOutages: boolean): string[] {
       ...describeAccess(rule),
       ...describeRefusal(rule),
     ];
-    return [`Rule ${name}`, ...[...lines, ...describeStanding(rule)].map(indent)];
+    return [`Rule ${name}`, ...[...lines, ...describeAdmission(rule)].map(indent)];
   }
   const key = Array.isArray(rule.key) ? rule.key : ['ip'];
   const lines = [`Counts ${describeMatch(match)}, ${describeKey(key)}.`, ...describeAccess(rule)];
@@ -85,7 +85,7 @@ export function describeRule(rule: RuleConfig, hasOutages: boolean): string[] {
   if (rule.dryRun) lines.push('Dry run: it refuses nothing.');
   else if (maxWait !== undefined)
     lines.push(`A request over the limit is held for up to ${formatDuration(readDuration('maxWait', maxWait))}.`);
-  if (!rule.dryRun) lines.push(...describeStanding(rule));
+  if (!rule.dryRun) lines.push(...describeAdmission(rule));
   return [`Rule ${name}`, ...lines.map(indent)];
 }
 

@@ -11,10 +11,10 @@ interface ClientTally {
   readonly profile: CallerProfile;
 }
 
-type Change = Omit<ClientTally, 'profile'>;
+type RefusalChange = Omit<ClientTally, 'profile'>;
 
 /** Picks the lists of a report from clients whose refusals changed. */
-export function rankChanges<Client extends Change>(
+export function rankChanges<Client extends RefusalChange>(
   clients: readonly Client[],
   top: number,
 ): Record<'mostChanged' | 'mostEased' | 'mostTightened', Client[]> {
@@ -26,7 +26,7 @@ export function rankChanges<Client extends Change>(
   };
 }
 
-function byChange(a: Change, b: Change): number {
+function byChange(a: RefusalChange, b: RefusalChange): number {
   return Math.abs(b.denied - b.deniedBefore) - Math.abs(a.denied - a.deniedBefore) || byKey(a, b);
 }
 

@@ -11,7 +11,7 @@ const SAFE_INTEGER = /^(?:0|[1-9]\d{0,10})$/;
 export function csvOf(headings: readonly string[], rows: readonly (readonly (string | number | null)[])[]): string {
   const text = [headings, ...rows].map((row) => `${row.map(cellOf).join(',')}\r\n`).join('');
   // Excel reads a file as UTF-8 only if it starts with this mark.
-  return /[^\s -~]/.test(text) ? `\ufeff${text}` : text;
+  return /[^\r\n -~]/.test(text) ? `\ufeff${text}` : text;
 }
 
 function cellOf(value: string | number | null): string {

@@ -1,10 +1,11 @@
 // These functions carry usage over to the new names that `renames.ts` has found.
+
+import { mapInSteps } from '../base/in-steps.js';
 import type { Engine } from '../limiter/engine.js';
 import { createLimit, type NamedLimit } from '../limiter/limit.js';
 import { readLimit } from '../limiter/limit-options.js';
 import { checkStored, readStored } from '../limiter/quotas/events.js';
 import { grantedLimit, sideLimit } from '../limiter/quotas/side-limits.js';
-import { inSteps } from '../policy/usage/earlier-usage.js';
 import { moveKey, moveQuota } from '../policy/usage/move-quota.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import { resumableOf } from '../stores/outage/saved-usage.js';
@@ -30,7 +31,7 @@ export async function moveUsage(renames: Renames, engine: Engine): Promise<void>
     await engine.send(createOperation('reset', [{ limit, key: to.id, cost: 0 }]));
     await engine.send(createOperation('charge', [{ limit, key: from.id, cost: 1 }]));
   }
-  await inSteps(renames.callerMoves, async ({ from, to, quotas }) => {
+  await mapInSteps(renames.callerMoves, async ({ from, to, quotas }) => {
     for (const quota of quotas) await moveKey(engine, quota, from.key as string, to.key as string);
   });
 }
@@ -51,8 +52,8 @@ export async function readMovedUsage(before: RuleSet, after: RuleSet): Promise<v
           { limit: grantedLimit(limit), key },
         ])
       : engine.check([{ limit, key, cost: 0 }]);
-  for (const [from, to] of renamedLimits(renames)) await inSteps(known.keysOf(from.id), (key) => read(to, key));
-  await inSteps(renames.callerMoves, ({ to, quotas }) =>
+  for (const [from, to] of renamedLimits(renames)) await mapInSteps(known.keysOf(from.id), (key) => read(to, key));
+  await mapInSteps(renames.callerMoves, ({ to, quotas }) =>
     Promise.all(quotas.map((quota) => read(quota, to.key as string))),
   );
 }

@@ -15,6 +15,12 @@ const file = (routes, others = {}) => ({ 'spring.cloud.gateway.routes': routes, 
 const only = (fields, options) => imported('spring', file([route('a', fields)]), options);
 
 describe('files', () => {
+  test('quotes in .properties, which Spring would keep, are named', () => {
+    const text =
+      'spring.redis.host="cache"\nroutes[0].filters[0].name=RequestRateLimiter\nroutes[0].filters[0].args.replenishRate=1';
+    expect(() => imported('spring', text)).toThrow(/:1:1: spring.redis.host is .*the quotes are part of the value/);
+  });
+
   test('.properties gives what YAML does', () => {
     const properties = String.raw`# The gateway
 spring.cloud.gateway.routes[0].id=a

@@ -280,6 +280,10 @@ test('refuses a JSON list, whose one line would pass for one request', async () 
   await expect(run(ONE, [`[${at(0)},${at(1)}]`])).rejects.toThrow('jq -c');
 });
 
+test.each([[{ a: 1 }], [[{ a: 1 }]]])('names indented JSON as the cause of %j being unreadable', async (value) => {
+  await expect(run(ONE, [JSON.stringify(value, null, 2)])).rejects.toThrow('it is indented JSON');
+});
+
 test('untrusted text stays text in the terminal, the page and JSON', async () => {
   const noise = '<script>alert(1)</script> \x1b[2J \x9b31m \u202egnp.exe';
   const report = await run({ rules: [{ name: '<img src=x>\x07', ...ONE }] }, [at(0), at(1), noise]);

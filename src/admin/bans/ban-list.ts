@@ -1,3 +1,4 @@
+import { forEachInSteps, mapInSteps } from '../../base/in-steps.js';
 import { oneAtATime } from '../../base/one-at-a-time.js';
 import type { Engine } from '../../limiter/engine.js';
 import type { NamedLimit } from '../../limiter/limit.js';
@@ -6,7 +7,6 @@ import type { ListedBan } from '../../stores/store.js';
 import type { BansView, BanView } from '../api.js';
 import { banLeft } from '../caller-counters.js';
 import { CostlyRead } from '../costly-read.js';
-import { forEachInSteps, mapInSteps } from '../in-steps.js';
 import type { AdminTarget, CounterLookup } from '../target.js';
 import { EVERYWHERE } from './everywhere.js';
 

@@ -1,6 +1,6 @@
 import { PolicyError } from '../../policy/policy-error.js';
 import type { PolicyDraft } from '../draft.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import type { SourceFile } from '../source.js';
 import type { RestApi } from './operations.js';
 import { readPlans, type UsagePlan } from './plans.js';
@@ -70,7 +70,7 @@ function addKeylessPlan(plan: UsagePlan, routed: readonly RoutedOperation[], dra
 }
 
 function readStages(api: RestApi, template: Template, routed: readonly RoutedOperation[], draft: PolicyDraft): void {
-  const ownOfType = (type: string): Field[] =>
+  const ownOfType = (type: string): ConfigField[] =>
     template.ofType(type).flatMap(({ properties }) => (idOf(properties.get('RestApiId')) === api.id ? properties : []));
   const deployments = ownOfType('ApiGateway::Deployment');
   const [stage, ...others] = [

@@ -1,12 +1,12 @@
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { type ApiOperation, operationAt, type RestApi } from './operations.js';
 
 const ANY_METHOD = 'x-amazon-apigateway-any-method';
 const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', ANY_METHOD];
 
 /** Adds the operations of a Swagger or OpenAPI document. Anything defined in another file is assumed to be guarded. */
-export function readOpenApi(api: RestApi, body: Field): void {
-  const isInline = (field: Field): boolean =>
+export function readOpenApi(api: RestApi, body: ConfigField): void {
+  const isInline = (field: ConfigField): boolean =>
     field.isMapping && !field.get('Fn::Transform').isSet && !field.get('$ref').isSet;
   if (!isInline(body) || (body.get('paths').isSet && !isInline(body.get('paths')))) {
     addExternalOperation(api, '/**', body);
@@ -24,11 +24,11 @@ export function readOpenApi(api: RestApi, body: Field): void {
   }
 }
 
-export function addExternalOperation(api: RestApi, path: string, field: Field): void {
+export function addExternalOperation(api: RestApi, path: string, field: ConfigField): void {
   operationAt(api, 'ANY', path, field).guards.push('a definition that is not in the file');
 }
 
-function readOperation(operation: ApiOperation, body: Field): void {
+function readOperation(operation: ApiOperation, body: ConfigField): void {
   const { field, guards } = operation;
   const schemes = body.get('securityDefinitions').or(body.get('components', 'securitySchemes'));
   for (const requirement of field.get('security').or(body.get('security')).list()) {
@@ -44,7 +44,7 @@ function readOperation(operation: ApiOperation, body: Field): void {
 }
 
 /** Authorizers are declared as API keys too, but with extra fields. SAM declares the scheme `api_key` implicitly. */
-function isApiKey(name: string, scheme: Field): boolean {
+function isApiKey(name: string, scheme: ConfigField): boolean {
   if (!scheme.isSet) return name === 'api_key';
   const isAuthorizer =
     scheme.get('x-amazon-apigateway-authtype').isSet || scheme.get('x-amazon-apigateway-authorizer').isSet;

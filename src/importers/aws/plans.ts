@@ -1,5 +1,5 @@
 import type { PolicyPart } from '../draft.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { variableIn } from '../placeholders.js';
 import { keyVariableFor, variable } from '../text-value.js';
 import type { RestApi } from './operations.js';
@@ -7,15 +7,15 @@ import { idOf, type Template } from './template.js';
 
 export interface UsagePlanKey {
   readonly name: string;
-  readonly value: Field;
+  readonly value: ConfigField;
 }
 
 export interface UsagePlan {
   readonly name: string;
-  readonly field: Field;
+  readonly field: ConfigField;
   readonly limits: Record<string, PolicyPart>;
   /** The keys are the IDs of the plan's APIs. Each value maps `/PATH/METHOD` to that method's throttle. */
-  readonly stages: Map<string, Field | undefined>;
+  readonly stages: Map<string, ConfigField | undefined>;
   readonly keys: UsagePlanKey[];
   /** This is true if the file gives the plan any key, even a disabled one. */
   hasKeys: boolean;
@@ -56,7 +56,7 @@ export function readPlans(template: Template, apis: Iterable<RestApi>): UsagePla
 }
 
 /** AWS generates a key's value if the file has none, so the policy must read that value from the environment. */
-export function keyOf(name: string, value: Field): UsagePlanKey {
+export function keyOf(name: string, value: ConfigField): UsagePlanKey {
   const setting = value.setting();
   if (typeof setting === 'string') return { name, value };
   const parameter = variableIn(setting?.source ?? '');
@@ -82,7 +82,7 @@ function addSamPlan(
   keys.set(`${owner}ApiKey`, plan.keys[0]);
 }
 
-function createPlan(id: string, field: Field, properties: Field): UsagePlan {
+function createPlan(id: string, field: ConfigField, properties: ConfigField): UsagePlan {
   const descriptive = ['Id', 'Name', 'UsagePlanName', 'Description', 'Tags'];
   properties.noteUnhandled('a usage plan', [...descriptive, 'ApiStages', 'Throttle', 'Quota', 'CreateUsagePlan']);
   const given = properties.get('UsagePlanName').or(properties.get('Name'));
@@ -96,7 +96,7 @@ function createPlan(id: string, field: Field, properties: Field): UsagePlan {
   };
 }
 
-function readLimits(properties: Field): Record<string, PolicyPart> {
+function readLimits(properties: ConfigField): Record<string, PolicyPart> {
   const [throttle, quota] = [properties.get('Throttle'), properties.get('Quota')];
   const rate = readThrottle(throttle.get('RateLimit'), throttle.get('BurstLimit'));
   throttle.noteUnhandled('Throttle', ['RateLimit', 'BurstLimit']);
@@ -110,7 +110,7 @@ function readLimits(properties: Field): Record<string, PolicyPart> {
 }
 
 /** AWS uses -1 for a rate or burst that is not set. */
-export function readThrottle(rateField: Field, burstField: Field): PolicyPart | undefined {
+export function readThrottle(rateField: ConfigField, burstField: ConfigField): PolicyPart | undefined {
   const [rate = -1, burst = -1] = [rateField.number(-1), burstField.number(-1)];
   if (rate === 0 || burst === 0) return { limit: 0, per: '1s' };
   if (rate < 0 && burst > 0) burstField.note('Not carried over: a burst with no rate.');

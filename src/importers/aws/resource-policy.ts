@@ -1,5 +1,5 @@
 import { glob } from '../../rules/match/glob.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { type ApiOperation, bodyOf, type RestApi } from './operations.js';
 
 /** Marks every operation as guarded, unless the API's resource policy clearly allows it to anyone. */
@@ -23,7 +23,7 @@ export function applyResourcePolicy({ properties, operations }: RestApi): void {
   }
 }
 
-function allowsAll(statement: Field): boolean {
+function allowsAll(statement: ConfigField): boolean {
   const principal = statement.get('Principal');
   const resources = statement.get('Resource');
   return (
@@ -34,7 +34,7 @@ function allowsAll(statement: Field): boolean {
   );
 }
 
-function mayDeny(statement: Field, operation: ApiOperation): boolean {
+function mayDeny(statement: ConfigField, operation: ApiOperation): boolean {
   if (statement.get('Effect').known() === 'Allow') return false;
   const resources = statement.get('Resource').list();
   return resources.some((resource) => mayCover(resource.knownOrWritten(), operation));

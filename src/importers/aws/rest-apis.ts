@@ -1,4 +1,4 @@
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { addExternalOperation, readOpenApi } from './openapi.js';
 import { type ApiOperation, bodyOf, operationAt, type RestApi } from './operations.js';
 import { applyResourcePolicy } from './resource-policy.js';
@@ -12,7 +12,7 @@ const MAX_PATH_DEPTH = 64;
 export class RestApis {
   readonly byId = new Map<string, RestApi>();
   private readonly template: Template;
-  private readonly globals: Field;
+  private readonly globals: ConfigField;
 
   constructor(template: Template) {
     this.template = template;
@@ -30,7 +30,7 @@ export class RestApis {
   }
 
   /** Gives a file with no methods one catch-all operation that needs a key, on its first API or on a new one. */
-  catchAllApi(id: string, field: Field): RestApi {
+  catchAllApi(id: string, field: ConfigField): RestApi {
     const [api = this.add(id, field, field.with(undefined))] = this.byId.values();
     operationAt(api, 'ANY', '/**', field).needsKey = true;
     this.applyGuards(api, new Map());
@@ -40,7 +40,7 @@ export class RestApis {
     return api;
   }
 
-  private applyGuards(api: RestApi, overrides: ReadonlyMap<ApiOperation, Field>): void {
+  private applyGuards(api: RestApi, overrides: ReadonlyMap<ApiOperation, ConfigField>): void {
     // An operation that is defined elsewhere may be more specific than any that is here, so its guards apply to all.
     const shared = [...(api.operations.get('ANY /**')?.guards ?? []), ...this.guardsOn(api)];
     for (const operation of api.operations.values()) {
@@ -50,13 +50,13 @@ export class RestApis {
     applyResourcePolicy(api);
   }
 
-  private add(id: string, field: Field, properties: Field): RestApi {
+  private add(id: string, field: ConfigField, properties: ConfigField): RestApi {
     const api = { id, field, properties, operations: new Map() };
     this.byId.set(id, api);
     return api;
   }
 
-  private apiOf(reference: Field): RestApi {
+  private apiOf(reference: ConfigField): RestApi {
     const id = idOf(reference) ?? IMPLICIT_API;
     if (!this.byId.has(id) && id !== IMPLICIT_API)
       reference.note(`The API ${id} is not in the file, so a policy on it is not seen.`);
@@ -82,8 +82,8 @@ export class RestApis {
   }
 
   /** Returns each event's own `Auth`. */
-  private readEvents(): Map<ApiOperation, Field> {
-    const overrides = new Map<ApiOperation, Field>();
+  private readEvents(): Map<ApiOperation, ConfigField> {
+    const overrides = new Map<ApiOperation, ConfigField>();
     for (const { id, properties } of this.template.ofType('Serverless::Function', 'Serverless::StateMachine')) {
       for (const [, event] of properties.get('Events').entries()) {
         const type = event.get('Type').known();
@@ -111,14 +111,14 @@ export class RestApis {
       ...this.template.ofType('ApiGateway::DomainName').map((domain) => domain.properties),
     ];
     const isPrivate = types.list().some((type) => type.known() === 'PRIVATE');
-    const mayNeedCertificate = (domain: Field): boolean =>
+    const mayNeedCertificate = (domain: ConfigField): boolean =>
       domain.isSet && (!domain.isMapping || domain.get('MutualTlsAuthentication').isSet);
     return [...(isPrivate ? ['a private endpoint'] : []), ...(domains.some(mayNeedCertificate) ? ['mutual TLS'] : [])];
   }
 }
 
 /** Returns `undefined` if one of the resource's ancestors is not in the file. */
-function pathOf(reference: Field, resources: ReadonlyMap<string, Resource>, depth = 0): string | undefined {
+function pathOf(reference: ConfigField, resources: ReadonlyMap<string, Resource>, depth = 0): string | undefined {
   const resource = resources.get(idOf(reference) ?? '');
   if (resource === undefined) return /root/i.test(reference.knownOrWritten()) ? '' : undefined;
   const parent = depth < MAX_PATH_DEPTH ? pathOf(resource.properties.get('ParentId'), resources, depth + 1) : undefined;
@@ -126,7 +126,7 @@ function pathOf(reference: Field, resources: ReadonlyMap<string, Resource>, dept
 }
 
 /** SAM's `Auth` on an API is the default for all of its operations, and an event may override it. */
-function applySamAuth(operation: ApiOperation, ofApi: Field, ofEvent: Field = ofApi.with(undefined)): void {
+function applySamAuth(operation: ApiOperation, ofApi: ConfigField, ofEvent: ConfigField = ofApi.with(undefined)): void {
   if ([ofApi, ofEvent].some((auth) => auth.isSet && !auth.isMapping)) {
     operation.guards.push('an Auth setting that cannot be worked out');
     return;

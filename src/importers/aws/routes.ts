@@ -1,7 +1,7 @@
 import { backendOf, type RouteBackend } from '../backend.js';
 import type { PolicyDraft } from '../draft.js';
 import type { DraftRoute } from '../draft-route.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { fromTemplate, prefixOf, rewriteBetween, withOptionalSlash } from '../paths.js';
 import { variableName } from '../text-value.js';
 import type { ApiOperation, RestApi } from './operations.js';
@@ -90,7 +90,12 @@ function setIntegration(
   route.fields.addPrefix = prefixOf(draft.setUpstream(route, [handler ?? inUri, api.id, route.name], own));
 }
 
-function httpBackendOf(integration: Field, path: string, method: string, route: DraftRoute): RouteBackend | undefined {
+function httpBackendOf(
+  integration: ConfigField,
+  path: string,
+  method: string,
+  route: DraftRoute,
+): RouteBackend | undefined {
   const uri = integration.get('Uri');
   const [, origin, target = ''] = /^(\w+:\/\/[^/]*|[^/]*)(.*)$/s.exec(uri.knownOrWritten()) ?? [];
   const mappings = integration.get('RequestParameters').entries();

@@ -1,5 +1,5 @@
 import type { PolicyDraft, PolicyPart } from '../draft.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { UniqueNames } from '../unique-names.js';
 
 import type { RestApi } from './operations.js';
@@ -90,7 +90,7 @@ export function addPlanRules(
 /** Adds a stage's own throttles. Each counts all callers of one method together. */
 export function addStageThrottles(
   api: RestApi,
-  methodSettings: readonly Field[],
+  methodSettings: readonly ConfigField[],
   all: readonly RoutedOperation[],
   draft: PolicyDraft,
 ): void {

@@ -1,6 +1,6 @@
 import { isRecord } from '../../base/options.js';
 import { PolicyError } from '../../policy/policy-error.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { fieldsOf, readYaml, type SourceFile } from '../source.js';
 import { DeferredText } from '../text-value.js';
 import { Intrinsics, ResourceRef } from './intrinsics.js';
@@ -9,15 +9,15 @@ export interface Resource {
   /** This is the resource's logical ID. */
   readonly id: string;
   readonly type: string;
-  readonly field: Field;
-  readonly properties: Field;
+  readonly field: ConfigField;
+  readonly properties: ConfigField;
 }
 
 const PLAN = 'AWS::ApiGateway::UsagePlan';
 
 /** Reads a CloudFormation or SAM template, or any fragment of one down to the properties of a usage plan. */
 export class Template {
-  readonly root: Field;
+  readonly root: ConfigField;
   readonly resources: readonly Resource[];
 
   constructor(source: SourceFile) {
@@ -47,7 +47,7 @@ export class Template {
   }
 }
 
-function resourcesIn(root: Field): Resource[] {
+function resourcesIn(root: ConfigField): Resource[] {
   return entriesIn(root).flatMap(([id, field]) => {
     if (id.startsWith('Fn::')) field.note(`Not carried over: resources that ${id} makes.`);
     const type = typeOf(field);
@@ -61,7 +61,7 @@ function resourcesIn(root: Field): Resource[] {
   });
 }
 
-function entriesIn(root: Field): [id: string, field: Field][] {
+function entriesIn(root: ConfigField): [id: string, field: ConfigField][] {
   if (root.get('Resources').isSet) return root.get('Resources').entries();
   // `aws apigateway get-usage-plans` prints the plans under `items`.
   const items = root.get('items');
@@ -69,7 +69,7 @@ function entriesIn(root: Field): [id: string, field: Field][] {
   return typeOf(root) ? [['UsagePlan', root]] : root.entries();
 }
 
-function typeOf(field: Field): string | undefined {
+function typeOf(field: ConfigField): string | undefined {
   if (!field.isMapping) return undefined;
   if (typeof field.get('Type').value === 'string') return field.get('Type').text();
   const properties = field.get('Properties').or(field);
@@ -77,12 +77,12 @@ function typeOf(field: Field): string | undefined {
 }
 
 /** Returns the logical ID that a field refers to or, for something outside the template, a stable name for it. */
-export function idOf(field: Field): string | undefined {
+export function idOf(field: ConfigField): string | undefined {
   if (field.value instanceof ResourceRef) return field.value.resource;
   return field.value instanceof DeferredText ? field.value.written.replace(/^\$\{([^{}]*)\}$/, '$1') : field.text();
 }
 
 /** Reads a flag that turns a guard on. To be safe, a value that cannot be known counts as on. */
-export function isOn(field: Field): boolean {
+export function isOn(field: ConfigField): boolean {
   return field.isSet && (field.known() === undefined || field.flag() === true);
 }

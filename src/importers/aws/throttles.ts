@@ -1,5 +1,5 @@
 import type { PolicyPart } from '../draft.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { fromTemplate } from '../paths.js';
 import { normalizePath } from './operations.js';
 import { readThrottle } from './plans.js';
@@ -9,7 +9,7 @@ import type { RoutedOperation } from './routes.js';
 interface MethodThrottle {
   readonly path: string;
   readonly method: string;
-  readonly field: Field;
+  readonly field: ConfigField;
   readonly limit: PolicyPart | undefined;
 }
 
@@ -21,7 +21,7 @@ interface ThrottledOperation {
 }
 
 /** Reads a mapping whose keys have the form `/PATH/METHOD`. */
-export function readPlanThrottles(throttles: Field): MethodThrottle[] {
+export function readPlanThrottles(throttles: ConfigField): MethodThrottle[] {
   return throttles.entries().map(([name, field]) => {
     const slash = name.lastIndexOf('/');
     const limit = readThrottle(field.get('RateLimit'), field.get('BurstLimit'));
@@ -29,7 +29,7 @@ export function readPlanThrottles(throttles: Field): MethodThrottle[] {
   });
 }
 
-export function readStageThrottle(field: Field): MethodThrottle {
+export function readStageThrottle(field: ConfigField): MethodThrottle {
   return {
     path: normalizePath((field.get('ResourcePath').text() ?? '*').replaceAll('~1', '/')),
     method: field.get('HttpMethod').text()?.toUpperCase() ?? '*',

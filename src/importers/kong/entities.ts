@@ -1,8 +1,8 @@
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 
 export interface Entity {
   readonly name: string;
-  readonly field: Field;
+  readonly field: ConfigField;
 }
 
 export interface KongRoute extends Entity {
@@ -10,7 +10,7 @@ export interface KongRoute extends Entity {
 }
 
 export interface KongConsumer extends Entity {
-  readonly keys: Field[];
+  readonly keys: ConfigField[];
   readonly aclGroups: Set<string>;
   readonly groups: Set<Entity>;
 }
@@ -24,7 +24,7 @@ export interface PluginScope {
 }
 
 export interface KongPlugin extends Entity, PluginScope {
-  readonly config: Field;
+  readonly config: ConfigField;
 }
 
 export const METADATA_FIELDS = ['id', 'name', 'tags', 'created_at', 'updated_at', 'ws_id', '_comment', '_ignore'];
@@ -44,16 +44,16 @@ class EntityIndex<Item extends Entity> {
     return item;
   }
 
-  find(reference: Field): Item | undefined {
+  find(reference: ConfigField): Item | undefined {
     return this.byName.get(nameIn(reference));
   }
 }
 
-export function nameIn(reference: Field): string | undefined {
+export function nameIn(reference: ConfigField): string | undefined {
   return reference.isMapping ? namesOf(reference)[0] : reference.text();
 }
 
-function namesOf(field: Field): string[] {
+function namesOf(field: ConfigField): string[] {
   return ['name', 'username', 'custom_id', 'id'].flatMap((name) => field.get(name).text() ?? []);
 }
 
@@ -63,11 +63,11 @@ export class Entities {
   readonly routes = new EntityIndex<KongRoute>();
   readonly consumers = new EntityIndex<KongConsumer>();
   readonly groups = new EntityIndex<Entity>();
-  readonly upstreams = new EntityIndex<Entity & { readonly targets: Field[] }>();
+  readonly upstreams = new EntityIndex<Entity & { readonly targets: ConfigField[] }>();
   readonly plugins: KongPlugin[] = [];
-  private readonly documents: readonly Field[];
+  private readonly documents: readonly ConfigField[];
 
-  constructor(documents: readonly Field[]) {
+  constructor(documents: readonly ConfigField[]) {
     this.documents = documents;
     for (const document of documents)
       document.noteUnhandled('the file', [...METADATA_FIELDS, ...SECTIONS, ...DIRECTIVES, ...CREDENTIALS]);
@@ -77,12 +77,12 @@ export class Entities {
       this.upstreams.add({ ...named(field), targets: field.get('targets').list() });
     for (const field of this.section('targets')) this.owner(this.upstreams, field, 'upstream')?.targets.push(field);
 
-    const nested: [Field, PluginScope][] = [
-      ...this.services.all.map((service): [Field, PluginScope] => [service.field, { service }]),
-      ...this.routes.all.map((route): [Field, PluginScope] => [route.field, { route }]),
-      ...this.consumers.all.map((consumer): [Field, PluginScope] => [consumer.field, { consumer }]),
-      ...this.groups.all.map((group): [Field, PluginScope] => [group.field, { group }]),
-      ...documents.map((document): [Field, PluginScope] => [document, {}]),
+    const nested: [ConfigField, PluginScope][] = [
+      ...this.services.all.map((service): [ConfigField, PluginScope] => [service.field, { service }]),
+      ...this.routes.all.map((route): [ConfigField, PluginScope] => [route.field, { route }]),
+      ...this.consumers.all.map((consumer): [ConfigField, PluginScope] => [consumer.field, { consumer }]),
+      ...this.groups.all.map((group): [ConfigField, PluginScope] => [group.field, { group }]),
+      ...documents.map((document): [ConfigField, PluginScope] => [document, {}]),
     ];
     for (const [owner, scope] of nested) for (const field of owner.get('plugins').list()) this.addPlugin(field, scope);
   }
@@ -93,18 +93,18 @@ export class Entities {
   }
 
   /** Returns the field at this path in the first document that has it. */
-  directive(...names: string[]): Field {
+  directive(...names: string[]): ConfigField {
     return this.documents.map((document) => document.get(...names)).reduce((first, other) => first.or(other));
   }
 
-  private section(name: string): Field[] {
+  private section(name: string): ConfigField[] {
     return this.documents.flatMap((document) => document.get(name).list());
   }
 
   private readServices(): void {
-    const withDefaults = (field: Field, kind: string): Entity =>
+    const withDefaults = (field: ConfigField, kind: string): Entity =>
       named(field.or(this.directive('_info', 'defaults', kind)), kind);
-    const addRoute = (field: Field, service: Entity | undefined): void => {
+    const addRoute = (field: ConfigField, service: Entity | undefined): void => {
       const route = withDefaults(field, 'route');
       this.routes.add({ ...route, name: namesOf(field)[0] ?? service?.name ?? route.name, service });
     };
@@ -145,13 +145,13 @@ export class Entities {
     }
   }
 
-  private owner<Item extends Entity>(index: EntityIndex<Item>, field: Field, kind: string): Item | undefined {
+  private owner<Item extends Entity>(index: EntityIndex<Item>, field: ConfigField, kind: string): Item | undefined {
     const item = index.find(field.get(kind));
     if (item === undefined) field.note(`Not carried over: this belongs to a ${kind} that is not in the file.`);
     return item;
   }
 
-  private addPlugin(field: Field, outer: PluginScope): void {
+  private addPlugin(field: ConfigField, outer: PluginScope): void {
     if (field.get('enabled').flag() === false) return;
     const name = field.get('name').text() ?? field.get('name').fail('give the name of the plugin');
     const protocols = field.get('protocols').texts();
@@ -192,6 +192,6 @@ export class Entities {
   }
 }
 
-function named(field: Field, kind = ''): Entity {
+function named(field: ConfigField, kind = ''): Entity {
   return { name: namesOf(field)[0] ?? kind, field };
 }

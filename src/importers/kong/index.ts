@@ -1,6 +1,6 @@
 import { PolicyError } from '../../policy/policy-error.js';
 import type { PolicyDraft } from '../draft.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { prefixOf } from '../paths.js';
 import type { SourceFile } from '../source.js';
 import { Entities } from './entities.js';
@@ -12,7 +12,7 @@ import { readDocuments } from './templates.js';
 
 export function importKong(source: SourceFile, draft: PolicyDraft): void {
   const documents = readDocuments(source).map(asDeclarative);
-  const isKong = (document: Field): boolean =>
+  const isKong = (document: ConfigField): boolean =>
     document.isMapping &&
     ['services', 'routes', 'plugins', 'consumers'].some((name) => Array.isArray(document.get(name).value));
   if (!documents.some(isKong)) {
@@ -32,7 +32,7 @@ export function importKong(source: SourceFile, draft: PolicyDraft): void {
 /**
  * Wraps a list of plugins, a single plugin or a bare `rate-limiting` config, so that it reads as a declarative file.
  */
-function asDeclarative(document: Field): Field {
+function asDeclarative(document: ConfigField): ConfigField {
   const { value } = document;
   if (Array.isArray(value)) return document.with({ plugins: value });
   if (!document.isMapping || document.get('kind').isSet) return document;

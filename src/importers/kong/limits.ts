@@ -1,5 +1,5 @@
 import type { PolicyPart } from '../draft.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { redisStoreOf } from '../redis.js';
 import { concat, type TextValue } from '../text-value.js';
 import type { KongPlugin } from './entities.js';
@@ -56,11 +56,11 @@ export function readLimitPlugin({ name, field, config }: KongPlugin): LimitPlugi
   };
 }
 
-export function hasPeriod(config: Field): boolean {
+export function hasPeriod(config: ConfigField): boolean {
   return config.isMapping && Object.keys(PERIODS).some((period) => config.get(period).isSet);
 }
 
-function readPeriods(config: Field): Record<string, PolicyPart> {
+function readPeriods(config: ConfigField): Record<string, PolicyPart> {
   const periods = Object.entries(PERIODS).filter(([period]) => config.get(period).isSet);
   if (periods.length === 0) config.fail(`give a limit for one of ${Object.keys(PERIODS).join(', ')}`);
   config.noteUnhandled(
@@ -73,7 +73,7 @@ function readPeriods(config: Field): Record<string, PolicyPart> {
   );
 }
 
-function readWindows(config: Field): Record<string, PolicyPart> {
+function readWindows(config: ConfigField): Record<string, PolicyPart> {
   const [limits, sizes] = [config.get('limit').list(), config.get('window_size').list()];
   if (limits.length === 0 || limits.length !== sizes.length) config.get('limit').fail('give one for each window_size');
   const slides = config.get('window_type').choice(['sliding', 'fixed']) !== 'fixed';
@@ -101,8 +101,8 @@ function readWindows(config: Field): Record<string, PolicyPart> {
 }
 
 /** Kong 3.6 moved the Redis settings under `redis`, and still reads the older flat names. */
-function readStore(config: Field): PolicyPart | undefined {
-  const get = (name: string): Field => config.get('redis', name).or(config.get(`redis_${name}`));
+function readStore(config: ConfigField): PolicyPart | undefined {
+  const get = (name: string): ConfigField => config.get('redis', name).or(config.get(`redis_${name}`));
   const nodes = (kind: string): TextValue[] => [
     ...get(`${kind}_addresses`).texts(),
     ...get(`${kind}_nodes`)

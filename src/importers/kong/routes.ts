@@ -2,7 +2,7 @@ import { escape as percentEncode } from 'node:querystring';
 import { backendOf, type RouteBackend } from '../backend.js';
 import type { PolicyDraft } from '../draft.js';
 import type { DraftRoute, DraftUpstream, RouteFields } from '../draft-route.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { literal, prefixOf, startingWith } from '../paths.js';
 import { variableIn } from '../placeholders.js';
 import { concat, escapeVariables, type TextValue } from '../text-value.js';
@@ -98,7 +98,7 @@ function readPaths({ paths, isRegex, route: { field } }: RankedPaths, route: Dra
   if (strips && prefixes.length > 0) route.fields.stripPrefix = prefixes;
 }
 
-function readConditions(field: Field, route: DraftRoute): void {
+function readConditions(field: ConfigField, route: DraftRoute): void {
   const some = (values: string[]): string[] | undefined => (values.length > 0 ? values : undefined);
   route.fields.method = some(field.get('methods').texts());
   route.fields.host = some(field.get('hosts').texts());
@@ -120,7 +120,10 @@ function readConditions(field: Field, route: DraftRoute): void {
   const protocols = field.get('protocols').texts();
   if (protocols.length > 0 && !protocols.includes('http')) {
     if (protocols.includes('https')) field.note('The route is for HTTPS alone: set gateway.tls, or end TLS in front.');
-    else route.close(`it is for ${protocols.join(' and ')}, and the gateway speaks HTTP/1.1.`);
+    else
+      route.close(
+        `it is for ${protocols.join(' and ')}, which is not carried over. For gRPC, give it protocol: http2.`,
+      );
   }
   const conditions = ['paths', 'methods', 'hosts', 'headers', 'snis', 'protocols', 'expression'];
   const order = ['priority', 'regex_priority'];
@@ -134,7 +137,7 @@ function readConditions(field: Field, route: DraftRoute): void {
 }
 
 /** A header's value may be a password, so a placeholder in it stays a variable, and is never filled in. */
-function headerValueOf(field: Field): string {
+function headerValueOf(field: ConfigField): string {
   const setting = field.setting() as TextValue;
   if (typeof setting !== 'string') return (setting.source ?? escapeVariables(setting.written)).trim();
   const name = variableIn(setting);
@@ -157,13 +160,13 @@ function setService(
   route.fields.timeouts = service && timeoutsOf(service.field);
 }
 
-function timeoutsOf(service: Field): RouteFields['timeouts'] {
+function timeoutsOf(service: ConfigField): RouteFields['timeouts'] {
   const [connect, response] = ['connect_timeout', 'read_timeout'].map((name) => durationOf(service.get(name)));
   return { connect, response, idle: response };
 }
 
 /** Converts Kong's milliseconds to a policy's duration. */
-export function durationOf(field: Field): string | undefined {
+export function durationOf(field: ConfigField): string | undefined {
   const ms = field.number();
   return ms ? (ms % 1000 === 0 ? `${ms / 1000}s` : `${ms}ms`) : undefined;
 }
@@ -197,7 +200,7 @@ function destinationOfService({ field }: Entity, entities: Entities): RouteBacke
   return { ...destination, targets: targetsOf(upstream.targets, protocol) };
 }
 
-function targetsOf(fields: readonly Field[], protocol: string): DraftUpstream[] {
+function targetsOf(fields: readonly ConfigField[], protocol: string): DraftUpstream[] {
   const targets = fields.flatMap((field) => {
     const address = field.get('target').text() ?? field.get('target').fail('use HOST:PORT');
     const url = `${protocol}//${address}${/:\d+$/.test(address) ? '' : ':8000'}`;

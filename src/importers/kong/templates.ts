@@ -1,5 +1,5 @@
 import { sha256 } from '#crypto';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { fieldsOf, readYaml, type SourceFile } from '../source.js';
 import { concat, DeferredText, variable } from '../text-value.js';
 
@@ -7,7 +7,7 @@ const TEMPLATE = /\$\{\{-?\s*env\s+\\?"(\w+)\\?"[^{}\n]*\}\}/g;
 const VAULT = /^\{vault:\/\/(?:env\/([a-z][\w-]*)|.*)\}$/i;
 
 /** Reads a Kong file, and turns decK's `${{ env "NAME" }}` and Kong's `{vault://env/name}` into variables. */
-export function readDocuments(source: SourceFile): Field[] {
+export function readDocuments(source: SourceFile): ConfigField[] {
   // decK fills in templates before it parses, so they need not be valid YAML. Each is swapped for a marker made from
   // the file's digest, which cannot already occur in the file.
   const mark = `deck${sha256(source.text, 'hex').slice(0, 16)}`;

@@ -1,16 +1,16 @@
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { DeferredText, withoutDefaults } from '../text-value.js';
 import { fold, splitList } from './properties.js';
 
 /** Reads a predicate or a filter, which is written either as `Name=a,b` or as `name` and `args`. */
 export class SpringDefinition {
   readonly name: string;
-  readonly field: Field;
-  readonly args: Field;
+  readonly field: ConfigField;
+  readonly args: ConfigField;
   private readonly positional: readonly string[];
-  private readonly textOf: (field: Field) => string;
+  private readonly textOf: (field: ConfigField) => string;
 
-  constructor(field: Field, textOf: (field: Field) => string = (one) => one.knownOrWritten()) {
+  constructor(field: ConfigField, textOf: (field: ConfigField) => string = (one) => one.knownOrWritten()) {
     this.field = field;
     this.textOf = textOf;
     const [name = '', ...rest] = textOf(field.isMapping ? field.get('name') : field).split('=');

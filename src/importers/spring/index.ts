@@ -1,6 +1,6 @@
 import { PolicyError } from '../../policy/policy-error.js';
 import type { PolicyDraft, PolicyPart } from '../draft.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { redisStoreOf } from '../redis.js';
 import type { SourceFile } from '../source.js';
 import { DeferredText } from '../text-value.js';
@@ -79,12 +79,12 @@ export function importSpring(source: SourceFile, draft: PolicyDraft): void {
 }
 
 /** Returns the field at a dotted path, which is unset if any step of the path is not a mapping. */
-function at(root: Field, path: string): Field {
+function at(root: ConfigField, path: string): ConfigField {
   return root.find(...path.split('.').filter(Boolean));
 }
 
-function readSecurity(root: Field, gateway: Field, draft: PolicyDraft): void {
-  const find = (field: Field, path: string, depth: number): string[] =>
+function readSecurity(root: ConfigField, gateway: ConfigField, draft: PolicyDraft): void {
+  const find = (field: ConfigField, path: string, depth: number): string[] =>
     (field.isMapping && depth > 0 ? field.entries() : []).flatMap(([name, inner]) => {
       if (SECURITY.test(name) && !/service/i.test(path + name)) return [path + name];
       return ['logging', 'management', 'redis', 'routes'].includes(name)
@@ -116,7 +116,7 @@ function readSecurity(root: Field, gateway: Field, draft: PolicyDraft): void {
   };
 }
 
-function readServer(root: Field, draft: PolicyDraft): void {
+function readServer(root: ConfigField, draft: PolicyDraft): void {
   const port = at(root, 'server.port').known()?.trim();
   if (port !== undefined && /^\d+$/.test(port)) draft.listen = `127.0.0.1:${port}`;
   for (const path of [
@@ -129,7 +129,7 @@ function readServer(root: Field, draft: PolicyDraft): void {
   }
 }
 
-function readStore(root: Field): PolicyPart | undefined {
+function readStore(root: ConfigField): PolicyPart | undefined {
   const redis = at(root, 'spring.data.redis').or(at(root, 'spring.redis'));
   if (!redis.isSet) {
     root.note(

@@ -1,7 +1,7 @@
 import { formatDuration, parseDuration } from '../../base/duration.js';
 import type { PolicyDraft, PolicyPart } from '../draft.js';
 import type { DraftRoute } from '../draft-route.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import type { SpringDefinition } from './definition.js';
 
 const RATES = ['replenishRate', 'burstCapacity', 'requestedTokens'];
@@ -11,7 +11,7 @@ const BY_PRINCIPAL = /principal|jwt|auth/i;
 /** Converts a `RequestRateLimiter` into a rule's key and limit. `gateway` holds the defaults for all such filters. */
 export function readLimiter(
   { args, field }: SpringDefinition,
-  gateway: Field,
+  gateway: ConfigField,
   route: DraftRoute,
   id: string,
   draft: PolicyDraft,
@@ -38,7 +38,13 @@ export function readLimiter(
 }
 
 /** A key resolver is code, so the key can only be guessed from the resolver's name. */
-function readKey(resolver: Field, deniesKeyless: boolean, route: DraftRoute, id: string, draft: PolicyDraft): string[] {
+function readKey(
+  resolver: ConfigField,
+  deniesKeyless: boolean,
+  route: DraftRoute,
+  id: string,
+  draft: PolicyDraft,
+): string[] {
   const bean = resolver.text()?.replace(/^#\{\s*@?|\s*\}$/g, '');
   const given = draft.keys.named([bean, id]) ?? draft.keys.unnamed();
   if (given !== undefined) return given;
@@ -58,14 +64,14 @@ function readKey(resolver: Field, deniesKeyless: boolean, route: DraftRoute, id:
 }
 
 /** Reads rates that lack the `redis-rate-limiter` prefix. Spring ignores them, but their intent is clear. */
-function unprefixedIn(args: Field): Field {
+function unprefixedIn(args: ConfigField): ConfigField {
   const given = RATES.filter((name) => args.get(name).isSet);
   if (given.length === 0) return args.with(undefined);
   args.note(`Spring reads ${given.join(' and ')} only under redis-rate-limiter. The policy takes them as meant.`);
   return args.with(Object.fromEntries(given.map((name) => [name, args.get(name).value])));
 }
 
-function readRedisLimiter(config: Field): PolicyPart | undefined {
+function readRedisLimiter(config: ConfigField): PolicyPart | undefined {
   if (!config.isSet) return undefined;
   const rate =
     config.get('replenishRate').number(1) ?? config.get('replenishRate').fail('give the requests per second');
@@ -81,7 +87,7 @@ function readRedisLimiter(config: Field): PolicyPart | undefined {
   return { algorithm: 'fixed-window', limit: burst, per: '1s', cost };
 }
 
-function readBucket4j(config: Field): PolicyPart | undefined {
+function readBucket4j(config: ConfigField): PolicyPart | undefined {
   if (!config.isSet) return undefined;
   const burst = config.get('capacity').number(1) ?? config.get('capacity').fail("give the bucket's size");
   const per = durationOf(config.get('refillPeriod')) ?? config.get('refillPeriod').fail('use a duration such as 1s');
@@ -91,13 +97,13 @@ function readBucket4j(config: Field): PolicyPart | undefined {
   return { limit: config.get('refillTokens').number(1) ?? burst, per, burst, cost: costOf(config) };
 }
 
-function costOf(config: Field): number | undefined {
+function costOf(config: ConfigField): number | undefined {
   const cost = config.get('requestedTokens').number();
   return cost === 1 ? undefined : cost;
 }
 
 /** Converts `5s`, `PT5S` or bare milliseconds. A time of zero or less gives `undefined`, which means no deadline. */
-export function durationOf(field: Field): string | undefined {
+export function durationOf(field: ConfigField): string | undefined {
   const text = field.text();
   if (text === undefined || /^(-|0+$)/.test(text)) return undefined;
   const ms = parseDuration(/^\d+$/.test(text) ? Number(text) : text.toLowerCase().replace(/^p(\d+d)?t?/, '$1'));

@@ -1,7 +1,7 @@
 import { backendOf } from '../backend.js';
 import type { PolicyDraft, PolicyPart } from '../draft.js';
 import type { DraftRoute } from '../draft-route.js';
-import type { Field } from '../field.js';
+import type { ConfigField } from '../field.js';
 import { prefixOf } from '../paths.js';
 import { SpringDefinition } from './definition.js';
 import { applyFilters } from './filters.js';
@@ -17,9 +17,9 @@ export interface AddedRoute {
 }
 
 /** Adds the routes in the order in which Spring tries them. With no routes, default filters apply to every request. */
-export function addRoutes(gateway: Field, draft: PolicyDraft): AddedRoute[] {
+export function addRoutes(gateway: ConfigField, draft: PolicyDraft): AddedRoute[] {
   const all = gateway.get('routes').list();
-  const orderOf = (field: Field): number => field.get('order').number(-Infinity) ?? 0;
+  const orderOf = (field: ConfigField): number => field.get('order').number(-Infinity) ?? 0;
   const fields = (all.length > 0 ? all : [gateway.with({ id: 'all', predicates: 'Path=/**' })])
     .filter((field) => field.get('enabled').flag() !== false)
     .map((field) => ({ field, order: orderOf(field) }))
@@ -51,12 +51,12 @@ export function addRoutes(gateway: Field, draft: PolicyDraft): AddedRoute[] {
   });
 }
 
-function definitionsOf(list: Field): SpringDefinition[] {
+function definitionsOf(list: ConfigField): SpringDefinition[] {
   return list.list().map((field) => new SpringDefinition(field));
 }
 
 /** Spring takes only the scheme, host and port from a route's `uri`. */
-function setUri(uri: Field, id: string, route: DraftRoute, draft: PolicyDraft): string {
+function setUri(uri: ConfigField, id: string, route: DraftRoute, draft: PolicyDraft): string {
   const text = uri.known()?.trim() ?? '';
   // Such a route often exists to block a path, so an `--upstream` that is meant for other routes must not open it.
   if (/^(no|forward):/i.test(text)) route.close('Spring answers its requests itself, and sends them to no service.');
@@ -65,7 +65,7 @@ function setUri(uri: Field, id: string, route: DraftRoute, draft: PolicyDraft): 
   return draft.setUpstream(route, [service, id], own && { targets: own.targets, base: '' });
 }
 
-function timeoutsOf(metadata: Field, client: Field): DraftRoute['fields']['timeouts'] {
+function timeoutsOf(metadata: ConfigField, client: ConfigField): DraftRoute['fields']['timeouts'] {
   const [connect, response] = ['connect-timeout', 'response-timeout'].map((name) =>
     durationOf(metadata.get(name).or(client.get(name))),
   );

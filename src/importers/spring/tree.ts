@@ -1,5 +1,5 @@
 import { PolicyError } from '../../policy/policy-error.js';
-import { Field, type FieldSource } from '../field.js';
+import { ConfigField, type FieldSource } from '../field.js';
 import type { SourceFile } from '../source.js';
 import { fillPlaceholders } from './placeholders.js';
 import { activeDocuments } from './profiles.js';
@@ -18,7 +18,7 @@ interface PropertyNode {
 }
 
 /** Builds one tree from the active properties, however the file mixes dots, nesting and spellings. */
-export function readTree(source: SourceFile): Field {
+export function readTree(source: SourceFile): ConfigField {
   const root = createNode('', { path: [], value: '', line: 1, column: 1 });
   activeDocuments(readProperties(source), source).forEach((properties, document) => {
     for (const property of properties) {
@@ -44,7 +44,7 @@ export function readTree(source: SourceFile): Field {
       return { line: node.first.line, column: node.first.column };
     },
   };
-  return new Field(fieldSource, dataOf(root), [0]);
+  return new ConfigField(fieldSource, dataOf(root), [0]);
 }
 
 function createNode(name: string | number, first: Property): PropertyNode {

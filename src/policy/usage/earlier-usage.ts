@@ -1,5 +1,5 @@
 // A quota can have usage that its record lacks, because it was counted before usage was recorded.
-import { pause } from '../../base/next-task.js';
+import { mapInSteps } from '../../base/in-steps.js';
 import type { Engine } from '../../limiter/engine.js';
 import type { NamedLimit } from '../../limiter/limit.js';
 import { type QuotaCounter, eventItem, readStored } from '../../limiter/quotas/events.js';
@@ -10,7 +10,6 @@ import type { Rule } from '../../rules/rule.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import { createOperation, type Item } from '../../stores/store.js';
 
-const KEYS_AT_ONCE = 500;
 const FOR_EVER = Date.UTC(2200, 0, 1);
 
 /**
@@ -24,7 +23,7 @@ export async function adoptEarlierUsage({ rules, callers, engine }: RuleSet): Pr
       const [isDone] = await readStored(engine, [markerOf(quota)]);
       if (isDone) continue;
       const recordsByKey = await listRecords(engine, quota);
-      await inSteps([...callers.byName.values()], async (caller) => {
+      await mapInSteps([...callers.byName.values()], async (caller) => {
         const limit = rule.quotasOf(caller).find(({ scope }) => scope === quota.scope);
         const key = caller.key as string;
         if (limit !== undefined) await adopt(engine, { limit, key }, recordsByKey.get(key) ?? []);
@@ -81,12 +80,4 @@ function markerOf(quota: NamedLimit, until: number = FOR_EVER): Item & QuotaCoun
     key: 'global',
     cost: 1,
   };
-}
-
-/** Works on a few hundred entries at once, and lets other work run in between. */
-export async function inSteps<Entry>(entries: readonly Entry[], work: (entry: Entry) => unknown): Promise<void> {
-  for (let start = 0; start < entries.length; start += KEYS_AT_ONCE) {
-    await Promise.all(entries.slice(start, start + KEYS_AT_ONCE).map(work));
-    await pause();
-  }
 }

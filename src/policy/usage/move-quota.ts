@@ -4,6 +4,7 @@
 import { RETRY_HINT_MS } from '../../algorithms/charge.js';
 import { FITS, OVER } from '../../algorithms/counter.js';
 import { RejectedError } from '../../base/errors.js';
+import { mapInSteps } from '../../base/in-steps.js';
 import type { Engine } from '../../limiter/engine.js';
 import type { NamedLimit } from '../../limiter/limit.js';
 import { checkStored, eventItem, type QuotaCounter, readStored } from '../../limiter/quotas/events.js';
@@ -11,7 +12,7 @@ import { type EventKind, eventScope, movedScope } from '../../limiter/quotas/sco
 import { grantedLimit, sideLimit } from '../../limiter/quotas/side-limits.js';
 import { listQuotas, tidy } from '../../limiter/quotas/usage-report.js';
 import { createOperation, type Item, type StoreAnswer } from '../../stores/store.js';
-import { inSteps, markAdopted } from './earlier-usage.js';
+import { markAdopted } from './earlier-usage.js';
 
 /** Moves every key's usage and grants to a renamed quota. What was served stays in the record under the old name. */
 export async function moveQuota(engine: Engine, from: NamedLimit, to: NamedLimit): Promise<void> {
@@ -24,7 +25,7 @@ export async function moveQuota(engine: Engine, from: NamedLimit, to: NamedLimit
   }
   const moveAll = async (source: NamedLimit, target: NamedLimit, kind?: EventKind): Promise<void> => {
     for await (const page of listQuotas(engine, [source.scope])) {
-      await inSteps(
+      await mapInSteps(
         page.filter(({ scope }) => scope === source.scope),
         ({ key }) => moveCounter(engine, { limit: source, key }, { limit: target, key }, kind && { quota: to, kind }),
       );

@@ -8,9 +8,10 @@ const UNREADABLE: readonly (readonly [magic: RegExp, advice: string])[] = [
   [/^fd377a58/, 'it is compressed with xz: pipe it in from xzcat'],
   [/^504b0304/, 'it is a zip archive: pipe it in from unzip -p'],
   [/^5b7b22/, "it is a JSON list: pipe it in from jq -c '.[]'"],
+  [/^(5b(0d|0a|20|09)*)?7b(0d)?0a/, "it is indented JSON: pipe it in from jq -c '[.] | flatten[]'"],
   [/^(fffe|feff)/, 'it is UTF-16 text: save it as UTF-8'],
 ];
-const MAGIC_BYTES = 4;
+const MAGIC_BYTES = 32;
 const [LINE_FEED, RETURN] = [10, 13];
 
 /**

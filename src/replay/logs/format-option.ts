@@ -1,11 +1,18 @@
 // `--format` takes a format as it stands in a server's configuration: nginx's, Apache's, or a W3C `#Fields` line.
 import { invalid } from '../../base/errors.js';
 import { columnOfHeader, missingFrom, type TextFormat } from './row-reader.js';
-import { columnsOf, compileTemplate, findRunTogether, type Template, type Token, tokensOf } from './template.js';
+import {
+  columnsOf,
+  compileTemplate,
+  findRunTogether,
+  type LineTemplate,
+  type TemplateToken,
+  tokensOf,
+} from './template.js';
 import { FIELDS_DIRECTIVE, fieldsIn, layoutOf, w3cFormat } from './w3c.js';
 
 /** This is plain data, which can be sent to another thread. */
-export type CustomFormat = Template | { readonly fields: readonly string[] };
+export type CustomFormat = LineTemplate | { readonly fields: readonly string[] };
 
 const NAME = 'given with --format';
 const MAX_LENGTH = 8192;
@@ -92,7 +99,7 @@ function unquoted(written: string): string {
   return text.replace(/\\(["'\\tn])/g, (_, character) => ESCAPES[character] ?? character).trim();
 }
 
-function templateOf(text: string): Template {
+function templateOf(text: string): LineTemplate {
   const isNginx = /\$\{?[a-z]/i.test(text);
   return {
     name: NAME,
@@ -101,13 +108,13 @@ function templateOf(text: string): Template {
   };
 }
 
-function fromApache(text: string): Pick<Template, 'tokens' | 'isDatedAtStart'> {
+function fromApache(text: string): Pick<LineTemplate, 'tokens' | 'isDatedAtStart'> {
   const directives = [...text.matchAll(APACHE_DIRECTIVE)];
   const isDatedAtStart = directives.some(([, argument = '', letter]) => letter === 't' && !argument.startsWith('end:'));
   const hasClient = directives.some(
     ([, argument, letter]) => argument === undefined && (letter === 'a' || letter === 'h'),
   );
-  const translate = (letter: string, argument = ''): Token[] => {
+  const translate = (letter: string, argument = ''): TemplateToken[] => {
     if (letter === 't') {
       const tokens = timeTokens(argument.replace(/^(?:begin|end):?/, ''));
       // Of a format with both times, only the arrival is read.
@@ -121,14 +128,14 @@ function fromApache(text: string): Pick<Template, 'tokens' | 'isDatedAtStart'> {
   };
   // The text between directives is followed by each directive's argument and letter.
   const parts = text.split(APACHE_DIRECTIVE);
-  const tokens = parts.flatMap((part, index): Token[] => {
+  const tokens = parts.flatMap((part, index): TemplateToken[] => {
     if (index % 3 === 0) return part === '' ? [] : [part];
     return index % 3 === 2 ? translate(part, parts[index - 1]) : [];
   });
   return { tokens, isDatedAtStart };
 }
 
-function timeTokens(format: string): Token[] {
+function timeTokens(format: string): TemplateToken[] {
   if (Object.hasOwn(APACHE_TIMES, format)) return tokensOf(APACHE_TIMES[format] as string);
   return format
     .split(/%([A-Za-z])/)

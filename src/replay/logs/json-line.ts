@@ -142,7 +142,7 @@ class JsonFormatReader {
     }
     const query = target === undefined || target.includes('?') ? undefined : firstText(fields.query, line);
     const durationMs = this.durationOf(line, time);
-    method = oneLine(method?.toUpperCase() ?? UNKNOWN);
+    method = oneLine(method?.trim().toUpperCase() || UNKNOWN);
     return {
       time: isEnd ? arrivalOf(time, durationMs, inWholeSeconds) : time,
       durationMs,

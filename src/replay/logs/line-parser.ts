@@ -2,7 +2,7 @@ import { MESSAGE, oneLine, type ParsedEntry, type ParsedLine, parseClientAddress
 import { type CustomFormat, compileCustomFormat } from './format-option.js';
 import { type FieldPaths, PREFIX } from './json-formats.js';
 import { type Json, JsonReader } from './json-line.js';
-import { RowReader, type TextFormat } from './row-reader.js';
+import { LogRowReader, type TextFormat } from './row-reader.js';
 import { stockFormats } from './text-formats.js';
 import { fieldsIn, layoutOf, w3cFormat } from './w3c.js';
 
@@ -30,7 +30,7 @@ export class LineParser {
   private readonly ownFormats: readonly TextFormat[];
   /** These are the parser's own formats, after that of the last `#Fields` line. */
   private formats: readonly TextFormat[];
-  private w3cJson = { names: '', reader: undefined as RowReader | undefined };
+  private w3cJson = { names: '', reader: undefined as LogRowReader | undefined };
 
   /** Only the headers in `headerNames`, which must be in lower case, are kept. Custom formats replace all others. */
   constructor(headerNames: readonly string[], fields: FieldPaths = {}, custom: readonly CustomFormat[] = []) {
@@ -67,9 +67,9 @@ export class LineParser {
     if (object['c-ip'] === undefined) return this.json.read(object);
     const names = Object.keys(object);
     if (names.join() !== this.w3cJson.names)
-      this.w3cJson = { names: names.join(), reader: new RowReader(layoutOf(names), this.headerNames) };
+      this.w3cJson = { names: names.join(), reader: new LogRowReader(layoutOf(names), this.headerNames) };
     const row = Object.values(object).map((value) => (typeof value === 'object' ? undefined : oneLine(String(value))));
-    return (this.w3cJson.reader as RowReader).read(row);
+    return (this.w3cJson.reader as LogRowReader).read(row);
   }
 
   /**

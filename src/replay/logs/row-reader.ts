@@ -12,7 +12,7 @@ import {
 import { arrivalOf, type DurationUnit, isInWholeSeconds, parseDuration, parseTime } from './time.js';
 
 /** A row holds the text of each column. A column is `undefined` if the line ends before it. */
-export type Row = readonly (string | undefined)[];
+export type LogRow = readonly (string | undefined)[];
 
 export interface Layout {
   /** The report calls the format by this name. */
@@ -94,7 +94,7 @@ export function columnOfHeader(name: string): string {
 }
 
 /** Turns the rows of one layout into entries. */
-export class RowReader {
+export class LogRowReader {
   private readonly layout: Layout;
   /** These are indexes of columns, or `NONE`. */
   private readonly at: Record<keyof typeof FACTS, number>;
@@ -111,7 +111,7 @@ export class RowReader {
     this.layout = layout;
     this.at = Object.fromEntries(
       Object.entries(FACTS).map(([fact, names]) => [fact, first(...names)]),
-    ) as RowReader['at'];
+    ) as LogRowReader['at'];
     this.timeParts = TIME_PARTS.map((name) => first(name));
     this.steps = columns.flatMap((name, index) => (name === ':step' ? [index] : []));
     this.unit = DURATIONS[columns[this.at.duration] ?? ''] ?? 's';
@@ -124,7 +124,7 @@ export class RowReader {
       .filter(({ index }) => index !== NONE);
   }
 
-  read(row: Row): ParsedEntry | SkipReason {
+  read(row: LogRow): ParsedEntry | SkipReason {
     const { at, layout } = this;
     const written = cell(row, at.time) ?? this.joinTime(row);
     const logged = parseTime(written);
@@ -148,7 +148,7 @@ export class RowReader {
     };
   }
 
-  private joinTime(row: Row): string {
+  private joinTime(row: LogRow): string {
     const [epoch, date, year, month = '', day = '', clock, hour, minute, second, fraction, zone = ''] =
       this.timeParts.map((index) => cell(row, index));
     const dayText =
@@ -160,21 +160,21 @@ export class RowReader {
       : epoch + decimals;
   }
 
-  private durationOf(row: Row): number {
+  private durationOf(row: LogRow): number {
     if (this.steps.length === 0) return parseDuration(cell(row, this.at.duration), this.unit);
     // A load balancer writes -1 for a step that the request never finished.
     const steps = this.steps.map((index) => parseDuration(row[index], 's'));
     return steps.includes(-1) ? -1 : Math.round(steps.reduce((sum, step) => sum + step));
   }
 
-  private targetOf(row: Row): string {
+  private targetOf(row: LogRow): string {
     const path = cell(row, this.at.path) || UNKNOWN;
     const query = cell(row, this.at.query);
     const isWhole = !query || query === '-' || path.includes('?');
     return this.layout.decodeTarget(isWhole ? path : `${path}?${query.replace(/^\?/, '')}`);
   }
 
-  private headersOf(row: Row, mayBePreflight: boolean): string {
+  private headersOf(row: LogRow, mayBePreflight: boolean): string {
     let packed = '';
     for (const { name, index, forPreflight } of this.headers) {
       const value = row[index];
@@ -186,6 +186,6 @@ export class RowReader {
 }
 
 /** A negative index would make V8 look for a property of that name, which is slow. */
-function cell(row: Row, index: number): string | undefined {
+function cell(row: LogRow, index: number): string | undefined {
   return index === NONE ? undefined : row[index];
 }

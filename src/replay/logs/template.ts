@@ -1,12 +1,12 @@
 // A template describes a line as nginx's `log_format` does. It is compiled to one regular expression.
-import { columnsRead, type Layout, RowReader, type TextFormat } from './row-reader.js';
+import { columnsRead, type Layout, LogRowReader, type TextFormat } from './row-reader.js';
 
 /** A token is literal text, a variable, or the place after which the rest of the template may be absent. */
-export type Token = string | { readonly variable: string } | typeof OPTIONAL;
+export type TemplateToken = string | { readonly variable: string } | typeof OPTIONAL;
 export const OPTIONAL = null;
 
-export interface Template extends Pick<Layout, 'name' | 'isDatedAtStart'> {
-  readonly tokens: readonly Token[];
+export interface LineTemplate extends Pick<Layout, 'name' | 'isDatedAtStart'> {
+  readonly tokens: readonly TemplateToken[];
   /** If true, a line may go on after the template. */
   readonly allowsMore: boolean;
 }
@@ -67,19 +67,21 @@ const FREE_TEXT = new Map([
 const PATH_VARIABLES = ['uri', 'document_uri'];
 const ESCAPE = /\\(?:x([\da-f]{2})|u00([\da-f]{2})|(["\\]))/gi;
 
-export function tokensOf(template: string): Token[] {
+export function tokensOf(template: string): TemplateToken[] {
   return template
     .split(/\$(?:\{(\w+)\}|(:?\w+))/)
-    .flatMap((part, index): Token[] => (part ? [index % 3 === 0 ? part : { variable: part.toLowerCase() }] : []));
+    .flatMap((part, index): TemplateToken[] =>
+      part ? [index % 3 === 0 ? part : { variable: part.toLowerCase() }] : [],
+    );
 }
 
-export function columnsOf(tokens: readonly Token[]): string[] {
+export function columnsOf(tokens: readonly TemplateToken[]): string[] {
   const names = tokens.flatMap((token) => (token === OPTIONAL || typeof token === 'string' ? [] : [token.variable]));
   return names.flatMap((name) => (name === 'request' ? ['request_method', 'request_uri'] : [name]));
 }
 
 /** Returns the first two variables of which it cannot be told where one ends and the other begins. */
-export function findRunTogether(tokens: readonly Token[]): [string, string] | undefined {
+export function findRunTogether(tokens: readonly TemplateToken[]): [string, string] | undefined {
   const names = tokens.map((token) => (typeof token === 'object' ? token?.variable : undefined));
   const isLoose = (name: string | undefined): boolean => name !== undefined && !SHAPES.has(name);
   const at = names.findIndex(
@@ -89,7 +91,7 @@ export function findRunTogether(tokens: readonly Token[]): [string, string] | un
 }
 
 export function compileTemplate(
-  { tokens: all, allowsMore, ...layout }: Template,
+  { tokens: all, allowsMore, ...layout }: LineTemplate,
   headerNames: readonly string[],
 ): TextFormat {
   const read = columnsRead(headerNames);
@@ -100,7 +102,7 @@ export function compileTemplate(
   const tokens = unread < 0 ? all : all.slice(0, unread);
   // The first item of a match is the whole line.
   const columns = ['', ...columnsOf(tokens).filter((name) => read.has(name))];
-  const reader = new RowReader({ ...layout, columns, decodeTarget, decodeHeader }, headerNames);
+  const reader = new LogRowReader({ ...layout, columns, decodeTarget, decodeHeader }, headerNames);
   let source = '';
   let isQuoted = false;
   tokens.forEach((token, index) => {

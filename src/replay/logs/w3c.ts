@@ -1,6 +1,6 @@
 // A log in the W3C's extended format, as IIS and CloudFront write it, names its columns in a `#Fields` line.
 import { unescape as decodePercents } from 'node:querystring';
-import { columnOfHeader, type Layout, type Row, RowReader, type TextFormat } from './row-reader.js';
+import { columnOfHeader, type Layout, type LogRow, LogRowReader, type TextFormat } from './row-reader.js';
 
 export const FIELDS_DIRECTIVE = '#Fields:';
 
@@ -71,13 +71,13 @@ export function layoutOf(written: readonly string[]): Layout {
 /** A line is in this format if it has a value for each field, and a time where the fields say. */
 export function w3cFormat(fields: readonly string[], headerNames: readonly string[]): TextFormat {
   const layout = layoutOf(fields);
-  const reader = new RowReader(layout, headerNames);
+  const reader = new LogRowReader(layout, headerNames);
   const timeTaken = layout.columns.indexOf(':step');
   return {
     read(line) {
       const values = line.includes('\t') ? line.split('\t') : wordsOf(line, fields.length);
       if (values.length !== fields.length) return undefined;
-      const row: Row = values.map((value, index) =>
+      const row: LogRow = values.map((value, index) =>
         index === timeTaken && !value.includes('.') ? undefined : unquoted(value),
       );
       const entry = reader.read(row);
@@ -93,7 +93,7 @@ export function w3cFormat(fields: readonly string[], headerNames: readonly strin
 export function cloudFrontFormats(headerNames: readonly string[]): TextFormat[] {
   const format = (shape: string, fields: string): TextFormat => {
     const pattern = new RegExp(`^${shape}`);
-    const reader = new RowReader(layoutOf(fields.split(' ')), headerNames);
+    const reader = new LogRowReader(layoutOf(fields.split(' ')), headerNames);
     return { read: (line) => (pattern.test(line) ? reader.read(line.split('\t')) : undefined) };
   };
   const realTime = (shape: string, fields: string): TextFormat[] => {

@@ -1,5 +1,5 @@
-import type { Eventually } from '../base/eventually.js';
-import { pause } from '../base/next-task.js';
+import type { Eventually } from './eventually.js';
+import { pause } from './next-task.js';
 
 const ITEMS_PER_TASK = 2000;
 const CALLS_PER_TASK = 200;
