@@ -1,5 +1,5 @@
 // Counters are stored under the names of their rule, limit and caller. This finds the names that a reload changes.
-import { mapInSteps } from '../admin/in-steps.js';
+import { mapInSteps } from '../base/in-steps.js';
 import type { NamedLimit } from '../limiter/limit.js';
 import type { Caller } from '../rules/identify/callers.js';
 import type { RuleLimit } from '../rules/plan/tiers.js';

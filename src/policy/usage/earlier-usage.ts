@@ -2,7 +2,7 @@
 import { mapInSteps } from '../../base/in-steps.js';
 import type { Engine } from '../../limiter/engine.js';
 import type { NamedLimit } from '../../limiter/limit.js';
-import { type QuotaCounter, eventItem, readStored } from '../../limiter/quotas/events.js';
+import { eventItem, type QuotaCounter, readStored } from '../../limiter/quotas/events.js';
 import { adoptedId, adoptedScope, ownerOf, parseUsedScope, usagePrefix } from '../../limiter/quotas/scopes.js';
 import { sideLimit, spanAt, usedLimit } from '../../limiter/quotas/side-limits.js';
 import { listQuotas } from '../../limiter/quotas/usage-report.js';

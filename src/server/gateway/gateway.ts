@@ -1,7 +1,7 @@
-import { mapInSteps } from '../../admin/in-steps.js';
 import { type Clock, systemClock } from '../../base/clock.js';
 import { RejectedError } from '../../base/errors.js';
 import { andThen, type Eventually } from '../../base/eventually.js';
+import { mapInSteps } from '../../base/in-steps.js';
 import type { Collector } from '../../metrics/collector.js';
 import type { GatewayConfig } from '../../policy/gateway-schema.js';
 import type { Match } from '../../rules/match/match.js';

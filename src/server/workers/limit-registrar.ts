@@ -1,4 +1,4 @@
-import { mapInSteps } from '../../admin/in-steps.js';
+import { mapInSteps } from '../../base/in-steps.js';
 import { settingsOfRoute } from '../../policy/gateway-settings.js';
 import { DescriptorTree } from '../envoy/descriptor-tree.js';
 import { Account } from '../gateway/upstream/accounts/account.js';
