@@ -76,7 +76,7 @@ export interface WrapOptions<Name extends string, Args extends unknown[]> extend
 
 /** A decision that can be corrected. Only the first correction counts, and on a denial none does. */
 export interface Reservation<Name extends string = string> extends Decision<Name>, AsyncDisposable {
-  /** Frees the slots and sets the real cost. Limits that it does not name keep their charge; an overrun is debt. */
+  /** Frees the slots and sets the real cost. Limits that it does not name keep their charge; an excess is charged too. */
   settle(cost?: Costs<Name>): Promise<void>;
   /** Frees the slots, and gives back what time has not given back already. */
   cancel(): Promise<void>;

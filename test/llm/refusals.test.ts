@@ -208,3 +208,30 @@ test('the provider is not told who is calling, and sets no cookie', async () => 
   const told = Object.keys(JSON.parse(text).headers).filter((name) => /forwarded|-ip/.test(name));
   expect([told, headers['set-cookie']]).toEqual([[], undefined]);
 });
+
+test("a caller cannot list the account's objects, but can use one whose id it knows", async () => {
+  const gateway = await startLlm({ handler: (_request, response) => response.end('{}') });
+  const id = 'file-AbC123dEf456GhI789jKl0';
+  const expected = {
+    'GET /v1/files': 403,
+    'GET /v1/chat/completions': 403,
+    'GET /v1/messages/batches': 403,
+    'GET /v1/organization/costs': 403,
+    [`GET /v1/files?after=${id}`]: 403,
+    [`GET /v1/${id}/../files`]: 403,
+    'GET /v1/models/%2e%2e/files': 403,
+    'DELETE /v1/models/ft:gpt-4o:acme': 403,
+    'GET /v1/models': 200,
+    'GET /v1/models/meta-llama/Llama-3': 200,
+    [`GET /v1/files/${id}/content`]: 200,
+    [`DELETE /v1/files/${id}`]: 200,
+    'GET /v1/responses/resp_67ccd2bed1ec8190b14f964abc0542670bb6a6b452d3795b': 200,
+  };
+  const statuses = {};
+  for (const line of Object.keys(expected)) {
+    const [method, path] = line.split(' ');
+    statuses[line] = (await gateway.call({ method, path, headers: gateway.headers })).status;
+  }
+  expect(statuses).toEqual(expected);
+  expect(gateway.requests).toHaveLength(5);
+});

@@ -11,13 +11,12 @@ import { openLimitRegistrar } from './limit-registrar.js';
 import { hostStore } from './remote-store.js';
 import { RpcChannel } from './rpc-channel.js';
 import { type HandOver, SharedPort } from './shared-ports.js';
+import { killIfSlow, killWhenHung } from './watchdog.js';
 import type { PrimaryApi, Worker } from './worker.js';
 
 /** The supervisor waits this long before it tries again to start a replacement. */
 const RESTART_DELAY_MS = 1000;
 const SAMPLE_TIMEOUT_MS = 2000;
-/** A silent worker is killed after this time, which is longer than a drain and shorter than Kubernetes waits. */
-const WORKER_TIMEOUT_MS = 28_000;
 
 interface WorkerProcess {
   readonly rpc: RpcChannel<Worker>;
@@ -31,7 +30,7 @@ interface WorkerProcess {
   kill(): void;
 }
 
-/** Takes the traffic in worker processes, which share their ports, and replaces any that dies. */
+/** Takes the traffic in worker processes, which share their ports, and replaces any that dies or hangs. */
 export class Supervisor implements ProcessModel {
   readonly size: number;
   /** The primary's own server takes no traffic. */
@@ -108,6 +107,7 @@ export class Supervisor implements ProcessModel {
         worker.rpc.call('start', { policy: this.server.loaded.policy, inheritance }),
       );
       this.listening.add(worker);
+      killWhenHung(worker, () => worker.rpc.call('ping'));
       void worker.ended.then((how) => this.replace(worker, how));
       return urls;
     } catch (error) {
@@ -175,10 +175,4 @@ export class Supervisor implements ProcessModel {
     );
     await Promise.all(calls);
   }
-}
-
-/** Kills the worker if `awaited` takes too long, so that one hung worker cannot block the others. */
-function killIfSlow<Result>(worker: WorkerProcess, awaited: Promise<Result>): Promise<Result> {
-  const timer = setTimeout(worker.kill, WORKER_TIMEOUT_MS);
-  return awaited.finally(() => clearTimeout(timer));
 }

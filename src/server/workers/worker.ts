@@ -61,6 +61,9 @@ export class Worker {
     return this.processModel.start();
   }
 
+  /** The reply shows that this process still runs its event loop. */
+  ping(): void {}
+
   accept(index: number, socket: Socket): void {
     acceptors[index]?.(socket);
   }

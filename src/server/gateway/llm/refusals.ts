@@ -1,4 +1,4 @@
-// These are the answers to calls whose cost cannot be known. An LLM route gives each its provider's shape.
+// These are the answers to calls that cannot be priced or allowed. An LLM route gives each its provider's shape.
 import { errorResponse, type HttpRefusal } from '../../../signals/refusal.js';
 
 const MAX_SHOWN_LENGTH = 100;
@@ -8,6 +8,11 @@ export const UNMETERED = errorResponse(
   403,
   'endpoint_not_metered',
   'The gateway cannot read what this endpoint costs, so it cannot be called under a spending limit.',
+);
+export const SHARED_ACCOUNT = errorResponse(
+  403,
+  'endpoint_not_allowed',
+  "This gateway's callers share one account, so its objects cannot be listed. Ask for an object by its id.",
 );
 export const UNBOUNDED_BACKGROUND = errorResponse(
   400,

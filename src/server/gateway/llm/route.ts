@@ -21,8 +21,9 @@ import { changedBody } from './changed-body.js';
 import { ErrorResponse, mayConcernAccount } from './error-response.js';
 import { openai } from './openai.js';
 import type { MeteredEndpoint, Provider } from './provider.js';
-import { NOT_JSON } from './refusals.js';
+import { NOT_JSON, SHARED_ACCOUNT } from './refusals.js';
 import { findRooms } from './rooms.js';
+import { mayReachOthersData } from './stored-objects.js';
 import { PriceList } from './usage.js';
 
 const PROVIDERS: Readonly<Record<LlmApi, Provider>> = { openai, anthropic };
@@ -50,6 +51,7 @@ export class LlmRoute {
 
   /** Returns the call, or why its request cannot be read, or nothing if it is free. `path` is the upstream's. */
   readCall(context: RequestContext, path: string): Eventually<LlmCall | HttpRefusal | undefined> {
+    if (mayReachOthersData(context, path)) return SHARED_ACCOUNT;
     const endpoint = this.findEndpoint(context, path);
     if (typeof endpoint !== 'object') return endpoint === 'free' ? undefined : UNMETERED_CALL;
     return andThen(context.loadBody(this.maxBody), (body) => {
