@@ -11,7 +11,8 @@ const INTERNAL =
 const KEPT = ['then', 'next', 'return', 'toString', 'toJSON', 'valueOf', 'meta'];
 
 const FIRST = '$_ABCDEFGHIJKLMNOPQRSTUVWXYZ';
-const SECOND = `${FIRST}abcdefghijklmnopqrstuvwxyz0123456789`;
+const LOWER = 'abcdefghijklmnopqrstuvwxyz';
+const SECOND = `${FIRST}${LOWER}0123456789`;
 
 const isPrivate = (member) => (ts.getCombinedModifierFlags(member) & ts.ModifierFlags.Private) !== 0;
 const isIn = (folders, node) => !node.getSourceFile().isDeclarationFile && folders.test(node.getSourceFile().fileName);
@@ -34,11 +35,31 @@ function sharedNames(program) {
   return names;
 }
 
+/** Returns the short name that `taken` has for `name`, or else takes the next of `supply` for it. */
+function nameIn(taken, supply, name) {
+  if (!taken.has(name)) taken.set(name, supply[taken.size]);
+  if (taken.get(name) === undefined) throw new Error(`There is no short name left for ${name}`);
+  return taken.get(name);
+}
+
 /** Returns a transformer for the compiler. */
 export function shortenNames(program) {
   const checker = program.getTypeChecker();
   const shared = sharedNames(program);
-  const shortNames = new Map();
+  // No name in one of these lists is in the other.
+  const privateSupply = [...FIRST, ...LOWER, ...[...SECOND].map((second) => `z${second}`)].filter(
+    (name) => !shared.has(name),
+  );
+  const internalSupply = [...FIRST].flatMap((first) => [...SECOND].map((second) => first + second));
+  const internalNames = new Map();
+  /** A private member's name need be unique only among the classes that derive from the same one. */
+  const privateNames = new Map();
+  const privateNamesIn = (type) => {
+    const [base] = type.getBaseTypes() ?? [];
+    if (base !== undefined) return privateNamesIn(base.target ?? base);
+    if (!privateNames.has(type)) privateNames.set(type, new Map());
+    return privateNames.get(type);
+  };
   const renamed = (symbol) => {
     const isShortened = (member) =>
       ts.isClassElement(member) &&
@@ -46,11 +67,11 @@ export function shortenNames(program) {
       (isPrivate(member) || (isInternal(member) && !shared.has(symbol.name)));
     if (!symbol?.declarations?.some(isShortened)) return undefined;
     if (!symbol.declarations.every(isShortened)) throw new Error(`${symbol.name} may be a member of another's class`);
-    const { size } = shortNames;
-    if (size === FIRST.length * SECOND.length) throw new Error('There are no more names of two characters');
-    if (!shortNames.has(symbol.name))
-      shortNames.set(symbol.name, FIRST[Math.floor(size / SECOND.length)] + SECOND[size % SECOND.length]);
-    return ts.factory.createIdentifier(shortNames.get(symbol.name));
+    const [member] = symbol.declarations;
+    const name = isPrivate(member)
+      ? nameIn(privateNamesIn(checker.getDeclaredTypeOfSymbol(member.parent.symbol)), privateSupply, symbol.name)
+      : nameIn(internalNames, internalSupply, symbol.name);
+    return ts.factory.createIdentifier(name);
   };
   return (context) => {
     const visit = (node) => {
