@@ -17,16 +17,21 @@ export class RefusalTemplate {
   private readonly config: RefusalConfig;
   private readonly type: string;
   private readonly headers: readonly [name: string, value: string][];
-  private readonly escape: Escape;
+  private readonly body: string | undefined;
+  private readonly fillBody: (template: string, values: Values) => string;
 
   constructor(rule: string, config: RefusalConfig) {
+    const { body } = config;
     const headers = Object.entries(config.headers ?? {});
     const isType = ([name]: [string, string]): boolean => name.toLowerCase() === 'content-type';
     this.rule = rule;
     this.config = config;
-    this.type = headers.find(isType)?.[1] ?? typeOf(config.body);
+    this.type = headers.find(isType)?.[1] ?? typeOf(body);
     this.headers = headers.filter((header) => !isType(header));
-    this.escape = /json/i.test(this.type) ? escapeJson : /html|xml/i.test(this.type) ? escapeMarkup : String;
+    this.body = typeof body === 'object' ? toJsonTemplate(body) : body;
+    const escapeText = /html|xml/i.test(this.type) ? escapeMarkup : String;
+    const isJson = typeof body === 'object' || /json/i.test(this.type);
+    this.fillBody = isJson ? fillJson : (template, values) => fill(template, values, escapeText);
   }
 
   /** Returns the refusal to send in place of `standard`, and sets the rule's own among `headers`. */
@@ -48,9 +53,8 @@ export class RefusalTemplate {
       if (at >= 0) headers.splice(at, 2);
       headers.push(name, fill(template, values, escapeHeader));
     }
-    const { status = standard.status, body = standard.body } = this.config;
-    const fillText = this.escape === escapeJson ? fillJsonText : fill;
-    const filled = typeof body === 'string' ? fillText(body, values, this.escape) : fillJson(body, values);
+    const { status = standard.status } = this.config;
+    const filled = this.body === undefined ? standard.body : this.fillBody(this.body, values);
     return { ...standard, status, body: filled, type: this.type, standard };
   }
 }
@@ -69,17 +73,16 @@ function fill(template: string, values: Values, escapeText: Escape): string {
 }
 
 /** A placeholder that stands outside the JSON's strings becomes a whole value: a number, a string or null. */
-function fillJsonText(template: string, values: Values): string {
-  return template.replace(/"(?:\\.|[^"])*"|\{(\w+)\}/g, (written, name?: string) =>
+function fillJson(template: string, values: Values): string {
+  return template.replace(/"(?:\\.|[^"\\])*"|\{(\w+)\}/g, (written, name?: string) =>
     name ? JSON.stringify(values[name] ?? null) : fill(written, values, escapeJson),
   );
 }
 
-/** A value that is one placeholder and nothing else keeps its type: it is a number, text or null. */
-function fillJson(template: object, values: Values): string {
-  return JSON.stringify(template, (_name, value) => {
-    if (typeof value !== 'string') return value;
-    const [, name] = /^\{([a-z]+)\}$/i.exec(value) ?? [];
-    return name === undefined ? fill(value, values, String) : (values[name] ?? null);
-  });
+/** Writes a mapping as JSON text. A value that is one placeholder and nothing else loses its quotes, to keep its type. */
+function toJsonTemplate(body: object): string {
+  return JSON.stringify(body).replace(
+    /"(\{[a-z]+\})"(?!:)|"(?:\\.|[^"\\])*"/gi,
+    (string, placeholder?: string) => placeholder ?? string,
+  );
 }
