@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { RejectedError } from '../base/errors.js';
 import type { Eventually } from '../base/eventually.js';
 import type { AddressOptions } from '../rules/options.js';
-import type { RateLimitInfo, Verdict } from '../rules/respond/verdict.js';
+import type { BriefVerdict, RateLimitInfo } from '../rules/respond/verdict.js';
 import { overloadResponse } from '../signals/refusal.js';
 import { readAddress } from './address.js';
 import { asTruthyError, describeRefusal, type Middleware } from './middleware.js';
@@ -42,7 +42,7 @@ export function guard(
 
 function enforce(
   middleware: Middleware<Refuse>,
-  verdict: Verdict,
+  verdict: BriefVerdict,
   request: IncomingMessage,
   response: ServerResponse,
 ): Eventually<boolean> {

@@ -1,6 +1,6 @@
 // This file applies verdicts to Fastify's reply. It has its own types, since Nest's users need not have Fastify.
 import type { ServerResponse } from 'node:http';
-import type { RateLimitInfo, Verdict } from '../rules/respond/verdict.js';
+import type { BriefVerdict, RateLimitInfo } from '../rules/respond/verdict.js';
 import { claimsHeaders, isListHeader } from './headers.js';
 import { reportResponse } from './node-http.js';
 
@@ -11,7 +11,7 @@ export interface Reply {
 }
 
 /** Sets a verdict's headers and decision, and tracks the response. It does not send a refusal. */
-export function applyToReply(verdict: Verdict, request: { rateLimit?: RateLimitInfo }, reply: Reply): void {
+export function applyToReply(verdict: BriefVerdict, request: { rateLimit?: RateLimitInfo }, reply: Reply): void {
   reportResponse(reply.raw, verdict);
   const ownsHeaders = claimsHeaders(verdict, request, request.rateLimit);
   if (verdict.info !== undefined) request.rateLimit = verdict.info;

@@ -4,7 +4,8 @@ import type { Listenable } from '../base/events.js';
 import { isRecord, readChoice } from '../base/options.js';
 import type { RuleEvents } from '../rules/events.js';
 import type { AddressOptions } from '../rules/options.js';
-import type { RateLimitInfo, Verdict } from '../rules/respond/verdict.js';
+import type { BriefVerdict, RateLimitInfo } from '../rules/respond/verdict.js';
+import type { HttpRefusal } from '../signals/refusal.js';
 import { readAddress } from './address.js';
 import { applyToReply } from './fastify-reply.js';
 import { asTruthyError, describeRefusal, type Middleware } from './middleware.js';
@@ -185,16 +186,26 @@ function guard(middleware: Middleware<Refuse>, request: FastifyRequest, reply: F
 
 function enforce(
   middleware: Middleware<Refuse>,
-  verdict: Verdict,
+  verdict: BriefVerdict,
   request: FastifyRequest,
   reply: FastifyReply,
   done: Done,
 ): void {
   applyToReply(verdict, request, reply);
-  const { refusal } = verdict;
+  if (verdict.refusal === undefined) done();
+  else sendRefusal(middleware, verdict, request, reply, done);
+}
+
+function sendRefusal(
+  middleware: Middleware<Refuse>,
+  verdict: BriefVerdict,
+  request: FastifyRequest,
+  reply: FastifyReply,
+  done: Done,
+): void {
+  const refusal = verdict.refusal as HttpRefusal;
   const refuse = middleware.customRefusal(verdict);
-  if (refusal === undefined) done();
-  else if (refuse === undefined)
+  if (refuse === undefined)
     reply
       .code(refusal.status)
       .header('content-type', refusal.standard ? refusal.type : JSON_TYPE)

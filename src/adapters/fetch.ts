@@ -3,7 +3,7 @@ import type { Listenable } from '../base/events.js';
 import type { Eventually } from '../base/eventually.js';
 import type { RuleEvents } from '../rules/events.js';
 import type { AddressOptions, RateLimitOptions } from '../rules/options.js';
-import type { RateLimitInfo, Verdict } from '../rules/respond/verdict.js';
+import type { BriefVerdict, RateLimitInfo } from '../rules/respond/verdict.js';
 import { type HttpRefusal, overloadResponse } from '../signals/refusal.js';
 import { readAddress } from './address.js';
 import { claimsHeaders, stillOwnsHeaders } from './headers.js';
@@ -38,7 +38,7 @@ export function rateLimit<Base extends Request, Rest extends unknown[], Result e
   const middleware = new Middleware<Refuse<Base>>(options);
   if (typeof handler !== 'function') throw invalid('handler', handler, 'use a function from a Request to a Response');
 
-  const refuse = async (verdict: Verdict, request: LimitedRequest<Base>): Promise<Response> => {
+  const refuse = async (verdict: BriefVerdict, request: LimitedRequest<Base>): Promise<Response> => {
     await verdict.settlement.finish(undefined);
     const customResponse = await middleware.customRefusal(verdict)?.(request, describeRefusal(verdict));
     return customResponse

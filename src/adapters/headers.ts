@@ -1,6 +1,6 @@
 // This file decides which headers a response gets when several middleware, or the application, set them.
 import { EXPOSE_HEADERS } from '../rules/respond/cors.js';
-import type { RateLimitInfo, Verdict } from '../rules/respond/verdict.js';
+import type { BriefVerdict, RateLimitInfo } from '../rules/respond/verdict.js';
 
 /** Says whether the application may have values of its own for this header, to which ours are added. */
 export function isListHeader(name: string): boolean {
@@ -15,7 +15,7 @@ const tightest = new WeakMap<object, RateLimitInfo>();
  * that the request has met so far. `earlier` is the decision that the request already carries.
  */
 export function claimsHeaders(
-  { info, refusal }: Verdict,
+  { info, refusal }: BriefVerdict,
   request: object,
   earlier: RateLimitInfo | undefined,
 ): boolean {
@@ -28,6 +28,6 @@ export function claimsHeaders(
 }
 
 /** Says whether a verdict's headers still apply on the way out, after later middleware have run. */
-export function stillOwnsHeaders({ info }: Verdict, request: object): boolean {
+export function stillOwnsHeaders({ info }: BriefVerdict, request: object): boolean {
   return info !== undefined && (tightest.get(request) ?? info) === info;
 }

@@ -6,7 +6,7 @@ import type { Eventually } from '../base/eventually.js';
 import type { RuleEvents } from '../rules/events.js';
 import type { AddressOptions, RateLimitOptions } from '../rules/options.js';
 import { BODY_MALFORMED, ParsedBody } from '../rules/request/body.js';
-import type { RateLimitInfo, Verdict } from '../rules/respond/verdict.js';
+import type { BriefVerdict, RateLimitInfo } from '../rules/respond/verdict.js';
 import { type HttpRefusal, overloadResponse } from '../signals/refusal.js';
 import { readAddress } from './address.js';
 import { claimsHeaders, isListHeader, stillOwnsHeaders } from './headers.js';
@@ -82,7 +82,7 @@ function toRequestView<E extends Env>(context: Context<E>): WebRequest<Context<E
 
 function enforce<E extends Env>(
   middleware: Middleware<Refuse<E>>,
-  verdict: Verdict,
+  verdict: BriefVerdict,
   request: WebRequest<Context<E>>,
   next: Next,
 ): Promise<Response | undefined> {
@@ -110,7 +110,7 @@ function enforce<E extends Env>(
 
 async function refuse<E extends Env>(
   customRefusal: Refuse<E> | undefined,
-  verdict: Verdict,
+  verdict: BriefVerdict,
   headers: readonly string[],
   context: Context<E>,
 ): Promise<Response> {

@@ -3,7 +3,7 @@ import { RejectedError } from '../base/errors.js';
 import type { Listenable } from '../base/events.js';
 import type { RuleEvents } from '../rules/events.js';
 import type { AddressOptions, RateLimitOptions } from '../rules/options.js';
-import type { RateLimitInfo, Verdict } from '../rules/respond/verdict.js';
+import type { BriefVerdict, RateLimitInfo } from '../rules/respond/verdict.js';
 import { type HttpRefusal, overloadResponse } from '../signals/refusal.js';
 import { toRecord } from '../signals/response-headers.js';
 import { readAddress } from './address.js';
@@ -38,7 +38,7 @@ export function rateLimit(
 ): KoaMiddleware & Listenable<RuleEvents> {
   const middleware = new Middleware<Refuse>(options);
 
-  const enforce = (verdict: Verdict, context: Context, next: Next): unknown => {
+  const enforce = (verdict: BriefVerdict, context: Context, next: Next): unknown => {
     const { res: response, state } = context;
     reportResponse(response, verdict);
     if (claimsHeaders(verdict, state, state.rateLimit)) setHeaders(response, verdict.headers);
@@ -92,7 +92,7 @@ function setRefusal({ response }: Context, { status, type, body }: HttpRefusal):
   response.body = body;
 }
 
-async function sendCustomRefusal(customRefusal: Refuse, verdict: Verdict, context: Context): Promise<void> {
+async function sendCustomRefusal(customRefusal: Refuse, verdict: BriefVerdict, context: Context): Promise<void> {
   const refusal = verdict.refusal as HttpRefusal;
   const before = context.body;
   context.status = refusal.status;
@@ -104,7 +104,7 @@ async function sendCustomRefusal(customRefusal: Refuse, verdict: Verdict, contex
   if (context.body === before) setRefusal(context, { ...refusal, status: context.status });
 }
 
-function answerError(error: unknown, verdict: Verdict, context: Context): void {
+function answerError(error: unknown, verdict: BriefVerdict, context: Context): void {
   if (error instanceof RejectedError && !context.headerSent) {
     const { refusal, headers } = overloadResponse(error.retryAfterMs);
     setHeaders(context.res, headers);

@@ -5,14 +5,14 @@ import type { Eventually } from '../base/eventually.js';
 import { isRecord, readOptionalFunction } from '../base/options.js';
 import type { RateLimitOptions } from '../rules/options.js';
 import type { RequestView } from '../rules/request/view.js';
-import { UNCOUNTED, type Verdict } from '../rules/respond/verdict.js';
+import { type BriefVerdict, UNCOUNTED } from '../rules/respond/verdict.js';
 import type { RuleSet } from '../rules/rule-set.js';
 import { errorResponse, type HttpRefusal } from '../signals/refusal.js';
 import type { AdapterOptions, Refusal, WaitUntil } from './options.js';
 import { createRuleSet } from './setup.js';
 
 /** Nobody receives this answer. It ends the request for the framework, with the status that nginx logs for the case. */
-const CLIENT_LEFT: Verdict = { ...UNCOUNTED, refusal: errorResponse(499, 'client_left', 'The client has left.') };
+const CLIENT_LEFT: BriefVerdict = { ...UNCOUNTED, refusal: errorResponse(499, 'client_left', 'The client has left.') };
 
 export interface IncomingRequest<Native = unknown> extends RequestView<Native> {
   /** Returns the runtime's own `waitUntil`, if it passes one with each request. */
@@ -33,16 +33,19 @@ export class Middleware<Refuse> {
   }
 
   /** Throws or rejects, with nothing charged, if a user's function does. */
-  judge(request: IncomingRequest): Eventually<Verdict> {
+  judge(request: IncomingRequest): Eventually<BriefVerdict> {
     // A connection that was reset has no address any more, and must not get past a rule because of that.
     if (request.peer === undefined && request.gone) return CLIENT_LEFT;
-    let verdict: Eventually<Verdict>;
+    let verdict: Eventually<BriefVerdict>;
     try {
       verdict = this.rules.pipeline.judge(request);
     } catch (error) {
       return recover(error, request);
     }
-    if (!(verdict instanceof Promise)) return this.keepAlive(verdict, request);
+    return verdict instanceof Promise ? this.awaitVerdict(verdict, request) : this.keepAlive(verdict, request);
+  }
+
+  private awaitVerdict(verdict: Promise<BriefVerdict>, request: IncomingRequest): Promise<BriefVerdict> {
     const judged = verdict.then(
       (settled) => this.keepAlive(settled, request),
       (error) => recover(error, request),
@@ -53,12 +56,12 @@ export class Middleware<Refuse> {
   }
 
   /** Returns the user's `refuse` function, unless the client has left. */
-  customRefusal(verdict: Verdict): Refuse | undefined {
+  customRefusal(verdict: BriefVerdict): Refuse | undefined {
     return verdict === CLIENT_LEFT || verdict.refusal?.status === 200 ? undefined : this.refuse;
   }
 
   /** With a `waitUntil`, the runtime waits for what `finish` starts, and the response need not. */
-  private keepAlive(verdict: Verdict, request: IncomingRequest): Verdict {
+  private keepAlive(verdict: BriefVerdict, request: IncomingRequest): BriefVerdict {
     const { settlement } = verdict;
     if (!settlement.awaitsResponse) return verdict;
     try {
@@ -72,7 +75,7 @@ export class Middleware<Refuse> {
   }
 }
 
-function recover(error: unknown, request: IncomingRequest): Verdict {
+function recover(error: unknown, request: IncomingRequest): BriefVerdict {
   if (request.gone && (error as Error | undefined)?.name === 'AbortError') return CLIENT_LEFT;
   throw asTruthyError(error);
 }
@@ -82,7 +85,7 @@ export function asTruthyError(error: unknown): unknown {
   return error || new Error('A rateLimit function threw');
 }
 
-export function describeRefusal({ refusal }: Verdict): Refusal {
+export function describeRefusal({ refusal }: BriefVerdict): Refusal {
   const { status, error, message, retryAfterMs } = refusal as HttpRefusal;
   return { status, error: error as Refusal['error'], message, retryAfterMs };
 }

@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import type { TLSSocket } from 'node:tls';
 import { certificateNames } from '../rules/identify/certificate.js';
 import type { RequestView } from '../rules/request/view.js';
-import type { RateLimitInfo, Verdict } from '../rules/respond/verdict.js';
+import type { BriefVerdict, RateLimitInfo } from '../rules/respond/verdict.js';
 import { claimsHeaders, isListHeader } from './headers.js';
 import { clientFromProxySetting } from './proxy-trust.js';
 
@@ -24,10 +24,12 @@ export class NodeRequest<Native extends object = IncomingMessage> implements Req
   /** `native` is the framework's own request, where that is not the message itself. */
   constructor(message: IncomingMessage, response: ServerResponse | undefined, native = message as object as Native) {
     this.message = message;
-    this.socket = get(message, 'socket');
+    // A framework that wraps the message leaves its hidden class alone, and plain reads are then the quicker.
+    const isWrapped = native !== (message as object);
+    this.socket = isWrapped ? message.socket : get(message, 'socket');
     this.peer = this.socket.remoteAddress;
     this.native = native;
-    this.headers = get(message, 'headers');
+    this.headers = isWrapped ? message.headers : get(message, 'headers');
     this.response = response;
   }
 
@@ -76,7 +78,11 @@ function lookUp(headers: IncomingHttpHeaders, name: string): string | string[] |
 }
 
 /** Sets a verdict's headers, puts its decision in `holder.rateLimit`, and tracks the response. It sends no refusal. */
-export function applyVerdict(verdict: Verdict, holder: { rateLimit?: RateLimitInfo }, response: ServerResponse): void {
+export function applyVerdict(
+  verdict: BriefVerdict,
+  holder: { rateLimit?: RateLimitInfo },
+  response: ServerResponse,
+): void {
   reportResponse(response, verdict);
   // `get` would search every prototype before it found that the property is missing.
   const ownsHeaders = claimsHeaders(verdict, holder, Object.hasOwn(holder, 'rateLimit') ? holder.rateLimit : undefined);
@@ -99,7 +105,7 @@ export function setHeaders(response: ServerResponse, headers: readonly string[])
 }
 
 /** Tells the verdict's settlement how the response goes. */
-export function reportResponse(response: ServerResponse, { settlement }: Verdict): void {
+export function reportResponse(response: ServerResponse, { settlement }: BriefVerdict): void {
   if (settlement.permit !== undefined) whenBegun(response, (status) => settlement.begin(status));
   if (settlement.awaitsResponse) whenEnded(response, (status) => settlement.finish(status));
 }

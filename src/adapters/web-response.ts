@@ -1,6 +1,6 @@
 // This file translates verdicts to the standard `Response`.
 import type { Eventually } from '../base/eventually.js';
-import type { Verdict } from '../rules/respond/verdict.js';
+import type { BriefVerdict } from '../rules/respond/verdict.js';
 import type { Settlement } from '../rules/settle/settlement.js';
 import type { HttpRefusal } from '../signals/refusal.js';
 import { toRecord } from '../signals/response-headers.js';
@@ -41,7 +41,7 @@ function addHeaders(target: Headers, headers: readonly string[]): void {
 }
 
 /** Reports the response's progress to the verdict. A tracker that it returns must be told the handler's outcome. */
-export function trackResponse(verdict: Verdict, request: WebRequest<unknown>): ResponseTracker | undefined {
+export function trackResponse(verdict: BriefVerdict, request: WebRequest<unknown>): ResponseTracker | undefined {
   if (!verdict.settlement.awaitsResponse) return undefined;
   if (request.response === undefined) return new ResponseTracker(verdict.settlement, request);
   reportResponse(request.response, verdict);

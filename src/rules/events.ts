@@ -107,6 +107,14 @@ export class Reporter {
     }
   }
 
+  /** One rule's only limit has allowed a request that passes no gate. */
+  allowed(rule: Rule, key: string, decision: Decision): void {
+    if (this.events.hasListeners) this.emitDecision(rule, key, decision);
+    if (!this.outcomes.hasListeners) return;
+    this.outcomes.emit('request', 'allowed');
+    this.reportRule(rule, key, 'allowed', decision);
+  }
+
   /** The request has its answer, which may be a refusal. */
   responded(match: Match, verdict: Verdict): void {
     if (verdict.refusal !== undefined && this.outcomes.hasListeners)
@@ -126,8 +134,28 @@ export class Reporter {
     if (outcome.enforced !== undefined) this.reportDecision(outcome.enforced);
   }
 
-  private reportDecision({ decision, item: { rule, key } }: LimitResult): void {
-    this.events.emit('decision', { ...decision, rule: rule.name, key, dryRun: rule.isDryRun });
+  private reportDecision({ decision, item }: LimitResult): void {
+    this.emitDecision(item.rule, item.key, decision);
+  }
+
+  private emitDecision(rule: Rule, key: string, decision: Decision): void {
+    // The fields are copied one by one, because a spread with further fields takes ten times as long as a decision.
+    const event: RuleEvents['decision'] = {
+      allowed: decision.allowed,
+      reason: decision.reason,
+      limitName: decision.limitName,
+      limit: decision.limit,
+      remaining: decision.remaining,
+      resetMs: decision.resetMs,
+      retryAfterMs: decision.retryAfterMs,
+      delayMs: decision.delayMs,
+      degraded: decision.degraded,
+      rule: rule.name,
+      key,
+      dryRun: rule.isDryRun,
+    };
+    if (decision.overage) event.overage = true;
+    this.events.emit('decision', event);
   }
 
   private reportRejection(rejection: Rejection, identity: Identity): void {

@@ -8,7 +8,9 @@ import { chargeLimits } from './enforce/charge-limits.js';
 import { passGate } from './enforce/gate-stage.js';
 import type { Outcome } from './enforce/outcome.js';
 import type { Reporter } from './events.js';
+import type { FastPath } from './fast-path.js';
 import type { IdentityResolver } from './identify/resolver.js';
+import type { RequestFacts } from './match/facts.js';
 import type { Match, RuleMatcher } from './match/match.js';
 import type { Routes } from './match/routes.js';
 import type { ChargePlan } from './plan/charge-plan.js';
@@ -16,9 +18,11 @@ import { planCharges } from './plan/plan.js';
 import { RequestContext } from './request/context.js';
 import type { RequestView } from './request/view.js';
 import type { Responder } from './respond/responder.js';
-import type { Verdict } from './respond/verdict.js';
+import type { BriefVerdict, Verdict } from './respond/verdict.js';
 import type { Rule } from './rule.js';
 import { settlementOf } from './settle/settlement.js';
+
+const NO_PLAN: ChargePlan = [];
 
 /** Gives the gate that a request has to pass, if any. */
 export type GateChooser = (plan: ChargePlan) => PromiseGate | undefined;
@@ -37,6 +41,8 @@ export interface Stages {
   readonly gateFor: GateChooser;
   readonly responder: Responder;
   readonly reporter: Reporter;
+  /** It is missing if the policy has a gate. */
+  readonly fastPath: FastPath | undefined;
   readonly endpoint: Endpoint | undefined;
 }
 
@@ -51,10 +57,9 @@ export class Pipeline {
   }
 
   /** Runs every stage. Listeners that need to look at a request on its way call the steps below themselves. */
-  judge(request: RequestView): Eventually<Verdict> {
+  judge(request: RequestView): Eventually<BriefVerdict> {
     const match = this.inspect(request);
-    if (match instanceof Promise) return match.then((found) => this.answerItself(found) ?? this.decide(found));
-    return this.answerItself(match) ?? this.decide(match);
+    return match instanceof Promise ? match.then(this.judgeMatch) : this.judgeMatch(match);
   }
 
   /** Returns `undefined` unless the request is for a path that Headgate answers itself. */
@@ -73,10 +78,7 @@ export class Pipeline {
     const needsLookup =
       identity.isUncertain &&
       (matcher.needsCaller(facts) || routes.isForCallers(facts.routes) || endpoint?.serves(context));
-    if (!needsLookup) return this.addClaims(matcher.match(facts));
-    return andThen(identities.lookUpCaller(context, identity), (found) =>
-      this.addClaims(matcher.match({ ...facts, identity: identity.withCaller(found) })),
-    );
+    return needsLookup ? this.lookUpAndMatch(facts) : this.addClaims(matcher.match(facts));
   }
 
   /** Reads the body if a rule needs it, plans and enforces. `gateFor` chooses another gate than the policy's, or none. */
@@ -110,6 +112,23 @@ export class Pipeline {
     );
   }
 
+  private readonly judgeMatch = (match: Match): Eventually<BriefVerdict> => {
+    const ownAnswer = this.answerItself(match);
+    if (ownAnswer !== undefined) return ownAnswer;
+    const decided = this.plan === planCharges ? this.stages.fastPath?.decide(match) : undefined;
+    if (decided === undefined) return this.decide(match);
+    // A plan is read only for its rejections and its gate, and a request on the fast path has neither.
+    return 'kind' in decided ? this.admit(match, NO_PLAN, decided, undefined) : decided;
+  };
+
+  private lookUpAndMatch<Native>(facts: RequestFacts<Native>): Eventually<Match<Native>> {
+    const { identities, matcher } = this.stages;
+    const { context, identity, routes, aliases } = facts;
+    return andThen(identities.lookUpCaller(context, identity), (found) =>
+      this.addClaims(matcher.match({ context, identity: identity.withCaller(found), routes, aliases })),
+    );
+  }
+
   private planAndEnforce(match: Match, gateFor: GateChooser): Eventually<Verdict> {
     const plan = this.plan(match);
     if (plan instanceof Promise) return plan.then((made) => this.enforce(match, made, gateFor(made)));
@@ -117,7 +136,10 @@ export class Pipeline {
   }
 
   private addClaims<Native>(match: Match<Native>): Eventually<Match<Native>> {
-    if (!match.rules.some(needsClaims)) return match;
+    return match.rules.some(needsClaims) ? this.verifyToken(match) : match;
+  }
+
+  private verifyToken<Native>(match: Match<Native>): Eventually<Match<Native>> {
     const token = this.stages.identities.verifyToken(match.context);
     return andThen(token, (verified) => ({ ...match, identity: match.identity.withToken(verified) }));
   }

@@ -7,6 +7,7 @@ import { readHeaderStyles } from '../signals/response-headers.js';
 import { CompiledPolicy } from './compile.js';
 import { Gates } from './enforce/gates.js';
 import { Reporter, type RuleEvents, type ThresholdEvent } from './events.js';
+import { FastPath } from './fast-path.js';
 import { DEFAULT_API_KEY_SOURCES, readApiKeySource } from './identify/api-keys.js';
 import type { Callers } from './identify/callers.js';
 import { AddressReader } from './identify/client-address.js';
@@ -95,13 +96,15 @@ export class RuleSet {
     const styles = readHeaderStyles('headers', policy.headers ?? 'x-ratelimit');
     const usage = (policy.usage as OpenUsage | undefined)?.(this, warn);
     this.webhooks = usage?.webhooks;
+    const responder = new Responder(engine, styles, policy.cors?.origins ?? []);
     this.pipeline = new Pipeline({
       identities: this.identities,
       routes: this.routes,
       matcher: compiled.matcher,
       engine,
       gateFor: this.addPolicyGate(policy),
-      responder: new Responder(engine, styles, policy.cors?.origins ?? []),
+      responder,
+      fastPath: policy.gate === undefined ? new FastPath(engine, responder, this.reporter) : undefined,
       reporter: this.reporter,
       endpoint: usage?.endpoint,
     });

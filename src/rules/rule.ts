@@ -11,6 +11,7 @@ import { Matcher } from './match/matcher.js';
 import { KeyReader } from './plan/key-reader.js';
 import { createPreflightLimit } from './plan/preflight.js';
 import { RuleTiers } from './plan/tiers.js';
+import { type UniformLimit, uniformLimitOf } from './plan/uniform-limit.js';
 import { RefusalTemplate } from './respond/refusal-template.js';
 import { hasNoLimit, limitsIn, needsBody, type RuleConfig } from './schema/rule.js';
 
@@ -48,6 +49,9 @@ export class Rule {
   readonly needsBody: boolean;
   /** Whether it gives its requests a priority or a caller at a gate. */
   readonly setsAdmissionClass: boolean;
+  private readonly engine: Engine;
+  /** It is `null` until it is first asked for, since binding a limit makes its table in the store. */
+  private knownUniformLimit: UniformLimit | undefined | null = null;
   private readonly path: readonly string[];
   private readonly preflights: LimitSettings;
   private knownPreflightLimit: NamedLimit | undefined = undefined;
@@ -63,6 +67,7 @@ export class Rule {
     this.maxWait = readDuration('maxWait', maxWait);
     this.key = typeof key === 'function' ? undefined : new KeyReader(key, this.matcher);
     this.tiers = hasNoLimit(config) ? undefined : new RuleTiers(path, this.name, config, this.matcher, engine);
+    this.engine = engine;
     this.path = path;
     this.preflights = preflights;
     this.computedFields = COMPUTABLE_FIELDS.filter((field) => typeof config[field] === 'function');
@@ -81,6 +86,15 @@ export class Rule {
     // Its size depends on the rules that come after this one, so it is made on first use.
     this.knownPreflightLimit ??= createPreflightLimit(this.config, this.path, this.preflights);
     return this.knownPreflightLimit;
+  }
+
+  get uniformLimit(): UniformLimit | undefined {
+    if (this.knownUniformLimit === null) {
+      const limits = this.needsCaller ? undefined : this.tiers?.of(undefined, undefined);
+      this.knownUniformLimit =
+        limits && !this.needsBody ? uniformLimitOf(this.config, this.key, limits, this.engine) : undefined;
+    }
+    return this.knownUniformLimit;
   }
 
   /** Returns the quotas that are counted for this caller alone. */

@@ -57,7 +57,8 @@ export function listHeaders(
   const limit = Math.floor(decision.limit);
   const resetMs = canRetry ? retryAfterMs : decision.resetMs;
   const reset = wholeSeconds(resetMs);
-  for (const style of styles) {
+  for (let index = 0; index < styles.length; index++) {
+    const style = styles[index];
     if (style === 'x-ratelimit') {
       const resetAt = wholeSeconds(now + resetMs);
       const own = [

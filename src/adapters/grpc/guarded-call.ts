@@ -1,5 +1,5 @@
 import type { Metadata } from '@grpc/grpc-js';
-import { type RateLimitInfo, UNCOUNTED, type Verdict } from '../../rules/respond/verdict.js';
+import { type BriefVerdict, type RateLimitInfo, UNCOUNTED } from '../../rules/respond/verdict.js';
 import { CODES, httpStatusOf } from '../../signals/grpc-status.js';
 import { InterceptedCall, type Status } from './intercepted-call.js';
 import { emptyLike, setHeaders } from './metadata.js';
@@ -8,7 +8,7 @@ import { emptyLike, setHeaders } from './metadata.js';
 interface CallDecisions {
   last: RateLimitInfo;
   /** The caller gets this verdict's headers. */
-  tightest: Verdict;
+  tightest: BriefVerdict;
 }
 
 const DECISIONS = Symbol('headgate');
@@ -24,7 +24,7 @@ export function rateLimitOf(call: { readonly metadata: object }): RateLimitInfo 
 
 /** Judges a call by its metadata. Nothing is read from the client until the call is admitted. */
 export class GuardedCall extends InterceptedCall {
-  protected verdict = UNCOUNTED;
+  protected verdict: BriefVerdict = UNCOUNTED;
   private decisions: CallDecisions | undefined = undefined;
   private sentMetadata = false;
   private ended = false;
@@ -63,7 +63,7 @@ export class GuardedCall extends InterceptedCall {
     this.judge();
   }
 
-  protected apply(verdict: Verdict): void {
+  protected apply(verdict: BriefVerdict): void {
     const { refusal, headers, info } = verdict;
     if (this.ended) {
       verdict.settlement.finish(undefined);
@@ -83,7 +83,7 @@ export class GuardedCall extends InterceptedCall {
     this.call.sendStatus(status);
   }
 
-  private record(verdict: Verdict, info: RateLimitInfo): void {
+  private record(verdict: BriefVerdict, info: RateLimitInfo): void {
     const metadata = this.view.metadata as WithDecisions;
     const decisions = metadata[DECISIONS] ?? { last: info, tightest: verdict };
     if (!info.allowed || info.remaining <= (decisions.tightest.info as RateLimitInfo).remaining)

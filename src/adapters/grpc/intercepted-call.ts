@@ -1,7 +1,7 @@
 import type { Metadata, ServerInterceptingCallInterface } from '@grpc/grpc-js';
 import { RejectedError } from '../../base/errors.js';
 import type { Eventually } from '../../base/eventually.js';
-import type { Verdict } from '../../rules/respond/verdict.js';
+import type { BriefVerdict } from '../../rules/respond/verdict.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import { CODES, MAX_WAIT_WITHOUT_DEADLINE_MS, writeRefusal } from '../../signals/grpc-status.js';
 import { type HttpRefusal, overloadResponse } from '../../signals/refusal.js';
@@ -99,14 +99,14 @@ export abstract class InterceptedCall implements ServerCall, ServerCallListener 
   protected abstract open(metadata: Metadata): void;
 
   /** Acts on a verdict, which may come after the client has left. */
-  protected abstract apply(verdict: Verdict): void;
+  protected abstract apply(verdict: BriefVerdict): void;
 
   /** Ends the call in the handler's place. */
   protected abstract refuse(status: Status): void;
 
   /** Judges the call and calls `apply`, or calls `refuse` if judging throws. */
   protected judge(): void {
-    let verdict: Eventually<Verdict>;
+    let verdict: Eventually<BriefVerdict>;
     try {
       verdict = this.rules.pipeline.judge(this.view);
     } catch (error) {

@@ -1,5 +1,5 @@
 import type { Metadata } from '@grpc/grpc-js';
-import type { Verdict } from '../../rules/respond/verdict.js';
+import type { BriefVerdict } from '../../rules/respond/verdict.js';
 import { InterceptedCall, type Status } from './intercepted-call.js';
 import { emptyLike } from './metadata.js';
 
@@ -28,7 +28,7 @@ export class LimitedStream extends InterceptedCall {
     this.listener.onReceiveMetadata(metadata);
   }
 
-  protected apply({ refusal, headers, settlement }: Verdict): void {
+  protected apply({ refusal, headers, settlement }: BriefVerdict): void {
     const { view } = this;
     const { message } = view;
     view.message = undefined;

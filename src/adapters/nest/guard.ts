@@ -3,7 +3,7 @@ import { OptionError } from '../../base/errors.js';
 import type { Listenable } from '../../base/events.js';
 import type { Eventually } from '../../base/eventually.js';
 import type { RuleEvents } from '../../rules/events.js';
-import type { Verdict } from '../../rules/respond/verdict.js';
+import type { BriefVerdict } from '../../rules/respond/verdict.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import { WATCH_RULES } from '../../rules/watch-rules.js';
 import { describeRefusal, type Middleware } from '../middleware.js';
@@ -42,7 +42,11 @@ export class RateLimitGuard implements CanActivate, Listenable<RuleEvents> {
 }
 Inject(Controllers)(RateLimitGuard, undefined, 0);
 
-function enforce(middleware: Middleware<Refuse>, verdict: Verdict, context: ExecutionContext): Eventually<boolean> {
+function enforce(
+  middleware: Middleware<Refuse>,
+  verdict: BriefVerdict,
+  context: ExecutionContext,
+): Eventually<boolean> {
   const request = context.getArgByIndex<NestRequest>(0);
   applyToPlatform(verdict, request, context.getArgByIndex(1));
   const { refusal } = verdict;

@@ -1,6 +1,6 @@
 // Nest hands on its platform's request and response: Node's own, as under Express, or Fastify's, which wrap those.
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import type { Verdict } from '../../rules/respond/verdict.js';
+import type { BriefVerdict } from '../../rules/respond/verdict.js';
 import { applyToReply, type Reply, setReplyHeaders } from '../fastify-reply.js';
 import { applyVerdict, setHeaders } from '../node-http.js';
 import { ParsedRequest } from '../parsed-request.js';
@@ -15,7 +15,7 @@ export function toRequestView(request: object, response: PlatformResponse | unde
   return new ParsedRequest((request as { raw: IncomingMessage }).raw, (response as Reply | undefined)?.raw, request);
 }
 
-export function applyToPlatform(verdict: Verdict, request: object, response: PlatformResponse): void {
+export function applyToPlatform(verdict: BriefVerdict, request: object, response: PlatformResponse): void {
   if (isReply(response)) applyToReply(verdict, request, response);
   else applyVerdict(verdict, request, response);
 }

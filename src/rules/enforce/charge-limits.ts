@@ -48,9 +48,8 @@ function chargeRequest(engine: Engine, plan: ChargePlan, request: RequestView): 
     if (entry.charges.length > 0) enforced = enforced?.concat(entry.charges) ?? entry.charges;
   }
   if (enforced === undefined) return chargeDryRuns(engine, plan, undefined);
-  const result = chargeOrWait(engine, enforced, request);
-  if (result instanceof Promise) return result.then((answered) => applyResult(engine, plan, answered));
-  return applyResult(engine, plan, result);
+  if (enforced.some(mayHold)) return waitForRoom(engine, plan, enforced, request);
+  return chargeAtOnce(engine, plan, enforced, request);
 }
 
 function applyResult(engine: Engine, plan: ChargePlan, result: LimitResult): Eventually<Outcome> {
@@ -61,7 +60,15 @@ function applyResult(engine: Engine, plan: ChargePlan, result: LimitResult): Eve
 /** Charges each dry-run rule by itself, so that none affects another, and none starts a ban. */
 function chargeDryRuns(engine: Engine, plan: ChargePlan, enforced: RuleCharge | undefined): Eventually<Outcome> {
   const charges = enforced === undefined ? [] : [enforced];
-  if (!plan.some(isDryRun)) return allowed(engine, enforced, charges);
+  return plan.some(isDryRun) ? addDryRuns(engine, plan, enforced, charges) : allowed(engine, enforced, charges);
+}
+
+function addDryRuns(
+  engine: Engine,
+  plan: ChargePlan,
+  enforced: RuleCharge | undefined,
+  charges: readonly RuleCharge[],
+): Eventually<Outcome> {
   const tried = mapSequentially(plan.filter(isDryRun), (entry) => engine.charge(entry.charges, false));
   return andThen(tried, (more) => allowed(engine, enforced, [...charges, ...more]));
 }
@@ -74,30 +81,31 @@ function allowed({ clock }: Engine, enforced: RuleCharge | undefined, charges: r
   return { kind: 'allowed', enforced, charges, permit: undefined, decidedAt: enforced ? clock.wallNow() : 0 };
 }
 
-function chargeOrWait(engine: Engine, charges: Charges, request: RequestView): Eventually<LimitResult> {
-  return charges.some(mayHold) ? waitForRoom(engine, charges, request) : chargeAtOnce(engine, charges, request);
-}
-
-function waitForRoom(engine: Engine, charges: Charges, request: RequestView): Eventually<LimitResult> {
+function waitForRoom(engine: Engine, plan: ChargePlan, charges: Charges, request: RequestView): Eventually<Outcome> {
   const maxWait = Math.min(...charges.filter(mayHold).map(({ rule }) => rule.maxWait));
-  const hold = (): Eventually<LimitResult> => engine.waiting.wait(charges, waitSettings(maxWait, request));
+  const hold = (): Eventually<Outcome> =>
+    andThen(engine.waiting.wait(charges, waitSettings(maxWait, request)), (result) =>
+      applyResult(engine, plan, result),
+    );
   const immediate = charges.filter((charge) => !mayHold(charge));
   if (immediate.length === 0) return hold();
   // A rule with no `maxWait` refuses at once, and starts its ban, whatever the others would do.
   return andThen(engine.check(immediate), (answers) =>
-    allFit(answers) ? hold() : chargeAtOnce(engine, charges, request),
+    allFit(answers) ? hold() : chargeAtOnce(engine, plan, charges, request),
   );
 }
 
-function chargeAtOnce(engine: Engine, charges: Charges, request: RequestView): Eventually<LimitResult> {
+function chargeAtOnce(engine: Engine, plan: ChargePlan, charges: Charges, request: RequestView): Eventually<Outcome> {
   const charge = engine.charge(charges, true);
-  if (charge instanceof Promise) return charge.then((made) => serveDelay(engine, made, request));
-  return serveDelay(engine, charge, request);
+  if (charge instanceof Promise) return charge.then((made) => serveDelay(engine, plan, made, request));
+  return serveDelay(engine, plan, charge, request);
 }
 
 /** A leaky bucket allows a request with a delay, for which it is held here. */
-function serveDelay(engine: Engine, charge: RuleCharge, request: RequestView): Eventually<LimitResult> {
-  return charge.decision.delayMs === 0 ? charge : engine.waiting.serveDelay(charge, waitSettings(Infinity, request));
+function serveDelay(engine: Engine, plan: ChargePlan, charge: RuleCharge, request: RequestView): Eventually<Outcome> {
+  if (charge.decision.delayMs === 0) return applyResult(engine, plan, charge);
+  const served = engine.waiting.serveDelay(charge, waitSettings(Infinity, request));
+  return andThen(served, (result) => applyResult(engine, plan, result));
 }
 
 function mayHold({ rule }: PlannedCharge): boolean {

@@ -35,8 +35,11 @@ export class MatchIndex<Entry extends { readonly matcher: Matcher }> {
 
   /** Returns the entries that match under any reading of the request, in their original order. */
   matching(facts: RequestFacts): readonly Entry[] {
+    return this.hasConditions ? this.search(facts) : this.entries;
+  }
+
+  private search(facts: RequestFacts): readonly Entry[] {
     const { entries } = this;
-    if (!this.hasConditions) return entries;
     if (entries.length === 1) return entries[0]?.matcher.mayMatch(facts) ? entries : [];
     const positions = this.candidates(facts);
     if (positions === undefined) return entries.filter(({ matcher }) => matcher.mayMatch(facts));

@@ -21,8 +21,13 @@ export function planCharges(match: Match): Eventually<ChargePlan> {
   const { rules } = match;
   // One rule is the commonest case, and it needs no loop and no list that grows.
   const only = rules.length === 1 ? rules[0] : undefined;
-  if (only !== undefined) return andThen(planRule(only, match), listOf);
-  return mapSequentially(rules, (rule) => planRule(rule, match));
+  if (only === undefined) return planEach(match);
+  const plan = planRule(only, match);
+  return plan instanceof Promise ? plan.then(listOf) : [plan];
+}
+
+function planEach(match: Match): Eventually<ChargePlan> {
+  return mapSequentially(match.rules, (rule) => planRule(rule, match));
 }
 
 function listOf(plan: RulePlan): ChargePlan {
@@ -31,7 +36,10 @@ function listOf(plan: RulePlan): ChargePlan {
 
 function planRule(rule: Rule, match: Match): Eventually<RulePlan> {
   const { skip } = rule.config;
-  if (skip === undefined) return applyRule(rule, match);
+  return skip === undefined ? applyRule(rule, match) : skipOrApply(rule, skip, match);
+}
+
+function skipOrApply(rule: Rule, skip: (request: unknown) => unknown, match: Match): Eventually<RulePlan> {
   return andThen(callUser(skip, match.context), (skips) =>
     skips ? { kind: 'skipped', rule } : applyRule(rule, match),
   );
@@ -47,6 +55,10 @@ function applyRule(rule: Rule, match: Match): Eventually<RulePlan> {
   if (tiers === undefined || rule.exempts?.(identity)) return { kind: 'charge', rule, charges: NO_CHARGES };
   if (match.context.isPreflight && rule.preflightLimit) return planPreflight(rule, rule.preflightLimit, identity);
   if (rule.computedFields.length === 0) return planLimits(rule, tiers, match, NOTHING_COMPUTED);
+  return computeAndPlan(rule, tiers, match);
+}
+
+function computeAndPlan(rule: Rule, tiers: RuleTiers, match: Match): Eventually<RulePlan> {
   return andThen(computeFields(rule, match.context), (computed) => planLimits(rule, tiers, match, computed));
 }
 

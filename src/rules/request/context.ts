@@ -13,6 +13,8 @@ type HostNames = readonly (string | undefined)[];
 /** Reads a request in every way that a server might. Each part is worked out once, and only if it is asked for. */
 export class RequestContext<Native = unknown> {
   readonly request: RequestView<Native>;
+  /** Every verdict depends on the Origin header, so this alone is read at once. */
+  readonly origin: string | undefined;
   /** It is missing until `loadBody` has read it. */
   body: ParsedBody | undefined = undefined;
   /** It is `null` until the path has been read. */
@@ -24,6 +26,7 @@ export class RequestContext<Native = unknown> {
 
   constructor(request: RequestView<Native>) {
     this.request = request;
+    this.origin = request.header('origin');
   }
 
   /** It is `undefined` if a server might take it for any path at all. */
@@ -91,8 +94,8 @@ export class RequestContext<Native = unknown> {
   get isPreflight(): boolean {
     const { request } = this;
     return (
+      this.origin !== undefined &&
       request.method === 'OPTIONS' &&
-      request.header('origin') !== undefined &&
       request.header('access-control-request-method') !== undefined &&
       request.header('transfer-encoding') === undefined &&
       Number(request.header('content-length') ?? 0) === 0 &&

@@ -1,14 +1,18 @@
 import { isSlot } from '../../limiter/charge.js';
+import type { Decision } from '../../limiter/decision.js';
 import type { Engine } from '../../limiter/engine.js';
-import type { LimitResult, RuleCharge } from '../enforce/outcome.js';
+import type { RuleCharge } from '../enforce/outcome.js';
 import type { Identity } from '../identify/identity.js';
+import type { Rule } from '../rule.js';
 import type { Settlement } from '../settle/settlement.js';
 import type { RateLimitInfo } from './verdict.js';
 
+/** The `holder` is asked for its settlement only if the application calls one of the methods. */
 export function infoOf(
-  { decision, item }: LimitResult,
+  decision: Decision,
+  rule: Rule,
   { caller }: Identity,
-  settlement: Settlement,
+  holder: { readonly settlement: Settlement },
   engine: Engine,
 ): RateLimitInfo {
   // The fields are copied one by one, because spreading the decision costs as much as making it.
@@ -23,12 +27,12 @@ export function infoOf(
     delayMs: decision.delayMs,
     degraded: decision.degraded,
     overage: decision.overage,
-    rule: item.rule.name,
+    rule: rule.name,
     caller: caller?.name,
     tier: caller?.tier,
-    settle: (cost) => settlement.settle(cost),
-    cancel: () => settlement.settle(0),
-    reset: () => reset(settlement.charges, engine),
+    settle: (cost) => holder.settlement.settle(cost),
+    cancel: () => holder.settlement.settle(0),
+    reset: () => reset(holder.settlement.charges, engine),
   };
 }
 

@@ -1,6 +1,8 @@
 import type { DenialReason } from '../../base/errors.js';
 import { Charge } from '../../limiter/charge.js';
+import type { Decision } from '../../limiter/decision.js';
 import type { Engine } from '../../limiter/engine.js';
+import type { NamedLimit } from '../../limiter/limit.js';
 import { errorResponse, type HttpRefusal, overloadResponse, refusalFor } from '../../signals/refusal.js';
 import { type HeaderStyle, listHeaders } from '../../signals/response-headers.js';
 import type { LimitResult, Outcome } from '../enforce/outcome.js';
@@ -36,12 +38,15 @@ interface Answer {
 export class Responder {
   private readonly engine: Engine;
   private readonly styles: readonly HeaderStyle[];
+  /** Only the drafts have `RateLimit-Policy`. */
+  private readonly statesPolicy: boolean;
   private readonly origins: readonly string[];
 
   /** Pages from `origins` may read a refusal. */
   constructor(engine: Engine, styles: readonly HeaderStyle[], origins: readonly string[]) {
     this.engine = engine;
     this.styles = styles;
+    this.statesPolicy = styles.some((style) => style !== 'x-ratelimit');
     this.origins = origins;
   }
 
@@ -50,15 +55,29 @@ export class Responder {
     const template = standard && standard.status < 500 ? templateFor(outcome) : undefined;
     const refusal =
       template?.apply(standard as HttpRefusal, headers, match.identity.caller, result?.decision) ?? standard;
-    addCorsHeaders(headers, match.context.request.header('origin'), this.origins, refusal !== undefined);
+    addCorsHeaders(headers, match.context.origin, this.origins, refusal !== undefined);
     return {
       refusal,
       headers,
-      info: result && infoOf(result, match.identity, settlement, this.engine),
+      info: result && infoOf(result.decision, result.item.rule, match.identity, { settlement }, this.engine),
       plan,
       outcome,
       settlement,
     };
+  }
+
+  /** Returns the headers that `respond` would give a request that one limit, which is not a quota, has allowed. */
+  headersOfAllowed({ context }: Match, decision: Decision, limit: NamedLimit, decidedAt: number): string[] {
+    const headers = this.limitHeaders(decision, limit, decidedAt);
+    addCorsHeaders(headers, context.origin, this.origins, false);
+    return headers;
+  }
+
+  private limitHeaders(decision: Decision, { algorithm, rate, per }: NamedLimit, decidedAt: number): string[] {
+    const allowance = this.statesPolicy
+      ? { limit: algorithm === 'quota' ? decision.limit : rate, per: algorithm === 'concurrent' ? undefined : per }
+      : undefined;
+    return listHeaders(decision, this.styles, allowance, decidedAt);
   }
 
   private answer(match: Match, outcome: Outcome): Answer {
@@ -86,10 +105,7 @@ export class Responder {
 
   private describe(result: LimitResult, decidedAt: number): Answer {
     const { decision } = result;
-    const { limit } = result.item;
-    const rate = limit.algorithm === 'quota' ? decision.limit : limit.rate;
-    const allowance = { limit: rate, per: limit.algorithm === 'concurrent' ? undefined : limit.per };
-    const headers = listHeaders(decision, this.styles, allowance, decidedAt);
+    const headers = this.limitHeaders(decision, result.item.limit, decidedAt);
     if (this.styles.length > 0 && result instanceof Charge) addQuotaHeaders(headers, result);
     return {
       refusal: decision.allowed ? undefined : refusalFor(decision.reason as DenialReason, decision.retryAfterMs),

@@ -22,17 +22,21 @@ export interface RateLimitInfo extends Decision {
 }
 
 /** What an adapter must do with a request. */
-export interface Verdict {
+export interface BriefVerdict {
   /** The answer to send in place of the service's. */
   readonly refusal: HttpRefusal | undefined;
   /** Names and values in turn, for either answer. */
   readonly headers: readonly string[];
   /** It is missing if no rule counted the request. */
   readonly info: RateLimitInfo | undefined;
-  readonly plan: ChargePlan;
-  readonly outcome: Outcome;
   /** The adapter tells it how the response goes. */
   readonly settlement: Settlement;
+}
+
+/** This also says how the verdict came about, which the server's listeners log and act on. */
+export interface Verdict extends BriefVerdict {
+  readonly plan: ChargePlan;
+  readonly outcome: Outcome;
 }
 
 /** The verdict on a request that no rule counts and no gate holds. */
