@@ -13,10 +13,15 @@ import { openUsage } from './usage/open.js';
 
 /** A file's rules and their settings, without its store and its listeners. */
 export function rulesIn(file: PolicyFile): PolicyConfig {
-  const routes = file.gateway && namedRoutes(file.gateway);
+  const config = rulesWithoutRouteTable(file);
+  return file.gateway === undefined ? config : { ...config, routeTable: new RouteTable(config.routes ?? []) };
+}
+
+/** This is for `buildRuleSetInSlices`, which builds the table itself. */
+export function rulesWithoutRouteTable(file: PolicyFile): PolicyConfig {
   return {
     rules: [],
-    ...(routes && { routes, routeTable: new RouteTable(routes) }),
+    ...(file.gateway && { routes: namedRoutes(file.gateway) }),
     ...Object.fromEntries(Object.entries(file).filter(([field]) => field in policyFields)),
     callerLookup: file.callerLookup && openLookup(file.callerLookup),
     usage: openUsage(file),

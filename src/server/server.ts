@@ -1,12 +1,11 @@
 import { inBackground, mapSequentially } from '../base/eventually.js';
 import type { ThresholdReached } from '../limiter/quotas/thresholds.js';
-import { rulesIn } from '../policy/build.js';
+import { rulesIn, rulesWithoutRouteTable } from '../policy/build.js';
 import type { PolicyFile } from '../policy/schema.js';
-import { RuleSet } from '../rules/rule-set.js';
-import type { PolicyConfig } from '../rules/schema/policy.js';
+import { buildRuleSetInSlices } from '../rules/build-in-slices.js';
+import { RuleSet, type RuleSetOptions } from '../rules/rule-set.js';
 import type { Listener, LoadedPolicy, OpenListener, ServerContext } from './listener.js';
 import { readMovedUsage } from './move-usage.js';
-import { pauseForRequests } from './reload-pause.js';
 
 export interface PreparedPolicy {
   readonly loaded: LoadedPolicy;
@@ -18,10 +17,12 @@ export class Server {
   loaded: LoadedPolicy;
   readonly context: ServerContext;
   readonly listeners: Listener[] = [];
+  private readonly options: RuleSetOptions;
 
   constructor(policy: PolicyFile, context: ServerContext) {
     this.context = context;
-    this.loaded = { policy, rules: this.buildRules(rulesIn(policy), undefined) };
+    this.options = { clock: context.clock, warn: (message) => context.log.warn(message, message) };
+    this.loaded = { policy, rules: new RuleSet({ ...rulesIn(policy), store: context.store }, this.options) };
   }
 
   /** Starts what runs beside the listeners. It must wait until the store has loaded its saved usage. */
@@ -48,13 +49,12 @@ export class Server {
    * in steps, between which requests are served under the old policy.
    */
   async prepare(policy: PolicyFile): Promise<PreparedPolicy> {
-    await pauseForRequests();
-    const config = rulesIn(policy);
-    await pauseForRequests();
-    const loaded = { policy, rules: this.buildRules(config, this.loaded.rules) };
-    await pauseForRequests();
+    const config = rulesWithoutRouteTable(policy);
+    const loaded = {
+      policy,
+      rules: await buildRuleSetInSlices(config, { ...this.options, previous: this.loaded.rules }),
+    };
     const commits = await mapSequentially(this.listeners, (listener) => listener.prepare(loaded));
-    await pauseForRequests();
     return {
       loaded,
       commit: () => {
@@ -73,11 +73,5 @@ export class Server {
     this.loaded.rules.close();
     await Promise.all(this.listeners.map((listener) => listener.close()));
     await this.loaded.rules.webhooks?.stop();
-  }
-
-  private buildRules(config: PolicyConfig, previous: RuleSet | undefined): RuleSet {
-    const { store, clock, log } = this.context;
-    const warn = (message: string): void => log.warn(message, message);
-    return new RuleSet({ ...config, store }, { clock, warn, previous });
   }
 }

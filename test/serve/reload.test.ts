@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { stringify } from 'yaml';
 import { policyFile } from '../../src/policy/schema.js';
@@ -148,3 +149,20 @@ test('serves 100,000 callers whose keys are given as hashes, and reloads them', 
   await gateway.logsAfter(RELOADED, () => writePolicy(textFor(5), file));
   expect(await tally(gateway.url, 4, as('key99999'))).toEqual({ 200: 2, 429: 2 });
 }, 120_000);
+
+test('prepares a policy of many routes in steps, between which other work runs', async () => {
+  const policyWith = (count) => {
+    const routes = Array.from({ length: count }, (_, index) => ({ path: `/${index}`, upstream: 'http://127.0.0.1:9' }));
+    return policyFile.parse({ rules: [hourly(5)], gateway: { listen: '127.0.0.1:0', routes } });
+  };
+  const service = await serve(policyWith(1), { info() {}, warn() {}, error() {} });
+  onTestFinished(() => service.close());
+  const large = policyWith(3000);
+  let [turns, isPrepared] = [0, false];
+  const preparing = service.server.prepare(large).finally(() => {
+    isPrepared = true;
+  });
+  for (; !isPrepared; turns++) await setImmediate();
+  await preparing;
+  expect(turns).toBeGreaterThan(10);
+});
