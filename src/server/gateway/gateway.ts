@@ -5,6 +5,8 @@ import { mapInSteps } from '../../base/in-steps.js';
 import type { Collector } from '../../metrics/collector.js';
 import type { GatewayConfig } from '../../policy/gateway-schema.js';
 import type { Match } from '../../rules/match/match.js';
+import type { Verdict } from '../../rules/respond/verdict.js';
+import type { RuleSet } from '../../rules/rule-set.js';
 import { type HttpRefusal, refusalFor } from '../../signals/refusal.js';
 import type { Listener, LoadedPolicy, OpenListener, ServerContext } from '../listener.js';
 import type { Log } from '../log.js';
@@ -146,7 +148,7 @@ function judge(routes: Routes, match: Match<Downstream>, exchange: Exchange): Ev
   const objection = objectionTo(match, destination);
   if (route?.llm === undefined || objection !== undefined)
     return enforce(routes, match, destination, objection, exchange);
-  return andThen(route.llm.openCall(match, destination.path as string, routes.rules.engine), (unreadable) =>
+  return andThen(route.llm.openCall(match, destination.path as string), (unreadable) =>
     enforce(routes, match, destination, unreadable, exchange),
   );
 }
@@ -161,9 +163,9 @@ function enforce(
 ): Eventually<void> {
   const { client } = exchange;
   const { pipeline } = routes.rules;
-  const { route } = destination;
   const judged =
-    pipeline.answerItself(match) ?? (objection ? pipeline.count(match) : pipeline.decide(match, route?.gateFor));
+    pipeline.answerItself(match) ??
+    (objection ? pipeline.count(match) : decide(routes.rules, match, destination.route as Route));
   return andThen(judged, (verdict) => {
     exchange.conclude(verdict);
     if (verdict.refusal !== undefined) exchange.refuse(verdict.refusal);
@@ -171,6 +173,10 @@ function enforce(
     else if (client.target === '*' && client.method === 'OPTIONS') exchange.answerOptions();
     else exchange.refuse(objection);
   });
+}
+
+function decide(rules: RuleSet, match: Match<Downstream>, { llm, gate }: Route): Eventually<Verdict> {
+  return llm === undefined ? rules.pipeline.decide(match, () => gate) : llm.decide(match, rules, gate);
 }
 
 function forward(

@@ -1,7 +1,8 @@
+import type { PromiseGate } from '../../backpressure/gate/index.js';
+import { DEFAULT_NAME } from '../../limiter/limit-set.js';
 import type { GatewayConfig } from '../../policy/gateway-schema.js';
 import { defaultGate, settingsOfRoute } from '../../policy/gateway-settings.js';
 import { DEFAULT_API_KEY_SOURCES } from '../../rules/identify/api-keys.js';
-import type { GateChooser } from '../../rules/pipeline.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import type { LoadedPolicy } from '../listener.js';
 import type { Log } from '../log.js';
@@ -19,8 +20,8 @@ export interface Route extends Routing {
   readonly balancer: Balancer;
   /** It is missing unless the upstreams are accounts. */
   readonly accounts: RouteAccounts | undefined;
-  /** Gives the route's own gate. It is missing where the policy's gate serves. */
-  readonly gateFor: GateChooser | undefined;
+  /** This is the route's own gate, or else the policy's. A closed route may have none. */
+  readonly gate: PromiseGate | undefined;
   readonly costHeaders: CostHeaders | undefined;
   /** It is missing if the upstream may see the caller's key. */
   readonly apiKeyFilter: ApiKeyFilter | undefined;
@@ -37,11 +38,12 @@ export function routeBuilder(
 ): (index: number) => Route {
   const gateway = policy.gateway as GatewayConfig;
   const apiKeyFilter = new ApiKeyFilter(policy.apiKeyFrom ?? DEFAULT_API_KEY_SOURCES);
+  const policyGate = rules.gates.byName.get(DEFAULT_NAME);
   return (index) => {
     const settings = settingsOfRoute(gateway, index);
     const { config, name, targets, costHeader } = settings;
     const gateConfig = config.gate ?? (policy.gate === undefined ? defaultGate(gateway) : undefined);
-    const gate = gateConfig && config.access !== 'closed' ? rules.gates.add(name, gateConfig) : undefined;
+    const gate = gateConfig && config.access !== 'closed' ? rules.gates.add(name, gateConfig) : policyGate;
     const members = targets.map((target) => ({ target, upstream: upstreams.at(target.origin, settings) }));
     const balancer = new Balancer(members, settings.leaveOutMs);
     const { service, rewrite } = routingOf(settings);
@@ -51,7 +53,7 @@ export function routeBuilder(
       rewrite,
       balancer,
       accounts: settings.hasAccounts ? new RouteAccounts(settings, balancer, rules.engine, queues, log) : undefined,
-      gateFor: gate && (() => gate),
+      gate,
       costHeaders: costHeader === undefined ? undefined : new CostHeaders(costHeader, log),
       apiKeyFilter: settings.hidesApiKey ? apiKeyFilter : undefined,
       llm: config.api && new LlmRoute(config.api, settings.maxBody, policy),

@@ -1,6 +1,6 @@
+import type { PromiseGate } from '../../../backpressure/gate/index.js';
 import { andThen, type Eventually } from '../../../base/eventually.js';
 import { isRecord } from '../../../base/options.js';
-import type { Engine } from '../../../limiter/engine.js';
 import { type LlmApi, MAX_LLM_BODY } from '../../../policy/llm-schema.js';
 import type { PolicyFile } from '../../../policy/schema.js';
 import type { Outcome } from '../../../rules/enforce/outcome.js';
@@ -10,6 +10,7 @@ import type { RequestContext } from '../../../rules/request/context.js';
 import { readPath, type Segments } from '../../../rules/request/path.js';
 import { EXPOSE_HEADERS, exposeHeaders } from '../../../rules/respond/cors.js';
 import type { Verdict } from '../../../rules/respond/verdict.js';
+import type { RuleSet } from '../../../rules/rule-set.js';
 import type { HttpRefusal } from '../../../signals/refusal.js';
 import type { Downstream } from '../downstream/downstream.js';
 import { type Fields, withoutFields } from '../fields.js';
@@ -20,9 +21,9 @@ import { explainDenial, isTooLargeForRate, kindOf, limitHeaders } from './caller
 import { changedBody } from './changed-body.js';
 import { ErrorResponse, mayConcernAccount } from './error-response.js';
 import { openai } from './openai.js';
+import { planCall } from './plan-call.js';
 import type { MeteredEndpoint, Provider } from './provider.js';
 import { NOT_JSON, SHARED_ACCOUNT } from './refusals.js';
-import { findRooms } from './rooms.js';
 import { mayReachOthersData } from './stored-objects.js';
 import { PriceList } from './usage.js';
 
@@ -63,20 +64,30 @@ export class LlmRoute {
     });
   }
 
-  /** Gives the client its `llmCall`, and the body that the provider is to get. Returns a refusal if it cannot be read. */
-  openCall(match: Match<Downstream>, path: string, engine: Engine): Eventually<HttpRefusal | undefined> {
-    const { context } = match;
+  /** Gives the client its `llmCall`. Returns a refusal if the call cannot be read. */
+  openCall({ context }: Match<Downstream>, path: string): Eventually<HttpRefusal | undefined> {
     return andThen(this.readCall(context, path), (call) => {
       if (call === undefined || 'status' in call) return call;
-      const client = context.request.native;
-      client.llmCall = call;
-      if (!(call instanceof MeteredCall)) return undefined;
-      return andThen(findRooms(call, match, engine), (rooms) => {
-        call.fitInto(rooms);
-        const body = changedBody(call, context.body as ParsedBody);
-        if (body !== undefined) client.replaceBody(body);
-        return undefined;
-      });
+      context.request.native.llmCall = call;
+      return undefined;
+    });
+  }
+
+  /** Holds an open call to the rules, and gives a metered one the body that the provider is to get. */
+  decide(found: Match<Downstream>, rules: RuleSet, gate: PromiseGate | undefined): Eventually<Verdict> {
+    const { context } = found;
+    const client = context.request.native;
+    const call = client.llmCall;
+    if (!(call instanceof MeteredCall)) return rules.pipeline.decide(found, () => gate);
+    // The body has been read by now, so the rules that were waiting for it can be ruled out.
+    const match = {
+      ...found,
+      rules: found.rules.filter(({ needsBody, matcher }) => !needsBody || matcher.mayMatch(found)),
+    };
+    return andThen(planCall(call, match, rules), (plan) => {
+      const body = changedBody(call, context.body as ParsedBody);
+      if (body !== undefined) client.replaceBody(body);
+      return rules.pipeline.enforce(match, plan, gate);
     });
   }
 
@@ -116,7 +127,7 @@ export class LlmRoute {
   }
 
   /** Returns `undefined` for a request that may cost money, and whose usage cannot be read. */
-  private findEndpoint({ methods, request }: RequestContext, path: string): Found {
+  private findEndpoint({ methods, request }: RequestContext, path: string): FoundEndpoint {
     const opensWebSocket = /websocket/i.test(request.header('upgrade') ?? '');
     if (!opensWebSocket && methods.every((method) => FREE_METHODS.has(method))) return 'free';
     if (request.method !== 'POST') return undefined;
@@ -126,11 +137,11 @@ export class LlmRoute {
   }
 
   /** What comes before the end of a path differs among the providers that serve an API. */
-  private endpointAt(segments: Segments): Found {
+  private endpointAt(segments: Segments): FoundEndpoint {
     const { endpoints } = this.provider;
     const [before, last] = [segments.at(-2)?.toLowerCase(), segments.at(-1)?.toLowerCase()];
     return endpoints.get(`${before}/${last}`) ?? endpoints.get(`${last}`);
   }
 }
 
-type Found = MeteredEndpoint | 'free' | undefined;
+type FoundEndpoint = MeteredEndpoint | 'free' | undefined;
