@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { keepNextTickFast } from '../dist/server/fast-next-tick.js';
+import { keepNextTickFast } from '../dist/server/tune-v8.js';
 
 /** Resolves to the CPU time of one tick, in nanoseconds. */
 function timeTicks(count) {

@@ -4,11 +4,11 @@ import { PolicyError } from '../policy/policy-error.js';
 import { type PolicyFile, policyFile } from '../policy/schema.js';
 import { kindOf } from '../policy/store-schema.js';
 import { readUpstream } from '../policy/upstream-schema.js';
-import { keepNextTickFast } from '../server/fast-next-tick.js';
 import { LISTENER_SECTIONS, listenersIn } from '../server/listener-sections.js';
 import { createLog } from '../server/log.js';
 import { PolicySource } from '../server/policy-source.js';
 import { serve } from '../server/serve.js';
+import { tuneV8 } from '../server/tune-v8.js';
 import { stopRequested } from './signals.js';
 
 const MAX_WORKERS = 256;
@@ -23,7 +23,7 @@ interface ServeFlags {
 }
 
 export async function serveCommand(file: string | undefined, options: ServeFlags): Promise<void> {
-  keepNextTickFast();
+  tuneV8();
   // Without a handler, SIGHUP would end the process while it starts. The file watch sees any change made meanwhile.
   process.on('SIGHUP', () => {});
   const { upstream, limit, listen, state } = options;

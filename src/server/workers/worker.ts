@@ -7,12 +7,12 @@ import type { PolicyFile } from '../../policy/schema.js';
 import { isOnServer } from '../../policy/store-schema.js';
 import { resumableOf, type SavedUsage } from '../../stores/outage/saved-usage.js';
 import type { AccessLogBatch } from '../access-log-writer.js';
-import { keepNextTickFast } from '../fast-next-tick.js';
 import { createLog, reportHealth } from '../log.js';
 import { PortBinding } from '../port-binding.js';
 import { type ProcessModel, SingleProcess } from '../process-model.js';
 import { Server } from '../server.js';
 import { type Inheritance, trackUsage } from '../state/shared-usage.js';
+import { tuneV8 } from '../tune-v8.js';
 import { RemoteStore, type StoreHost } from './remote-store.js';
 import { type IpcEndpoint, RpcChannel } from './rpc-channel.js';
 import { acceptorFor } from './shared-ports.js';
@@ -91,7 +91,7 @@ export class Worker {
   }
 }
 
-keepNextTickFast();
+tuneV8();
 const worker = new Worker();
 const rpc: RpcChannel<PrimaryApi> = new RpcChannel(process as IpcEndpoint, worker);
 
