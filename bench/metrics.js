@@ -112,6 +112,8 @@ async function takeTurns(rig, gateways, script, turns) {
       load.wrk.kill('SIGCONT');
       const isAsked = kind === 'with a dashboard open' && turn % (1000 / TURN_MS) === 0;
       await Promise.all([sleep(TURN_MS), isAsked && read(`${admin}/api/overview`)]);
+      // The first scrape makes V8 compile Node's HTTP code again, so the warm-up needs one well before its end.
+      if (admin && turns === WARM_UP_TURNS && turn === 10) await read(`${admin}/metrics`);
       const isLast = turn === turns - 1;
       if (isLast) load.requests = await endWrk(load.wrk);
       else load.wrk.kill('SIGSTOP');
