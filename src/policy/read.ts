@@ -1,7 +1,6 @@
 import type { Schema } from '../rules/schema/schema.js';
 import { NamedFiles } from './named-files.js';
 import { PolicyError } from './policy-error.js';
-
 import { type PolicyFile, policyFile, readNamedFiles } from './schema.js';
 import { readTextFile } from './text-file.js';
 import type { Environment } from './variables.js';

@@ -11,8 +11,7 @@ import {
   type YAMLMap,
   type YAMLSeq,
 } from 'yaml';
-import type { Path } from '../rules/schema/problems.js';
-import { type Problem, problemAt } from '../rules/schema/problems.js';
+import { type Path, type Problem, problemAt } from '../rules/schema/problems.js';
 import { withoutJsonComments } from './json-comments.js';
 import { type LocatedProblem, PolicyError } from './policy-error.js';
 import { SecretValues } from './secret-values.js';

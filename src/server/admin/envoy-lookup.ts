@@ -9,8 +9,8 @@ import type { LoadedPolicy } from '../listener.js';
 /** Returns a lookup for each limit in the files that `envoy.config` names. */
 export function envoyLookupsOf({ policy: { envoy }, rules: { engine } }: LoadedPolicy): CounterLookup[] {
   const { rules } = new DescriptorTree(envoy?.loaded?.domains ?? [], envoy?.onStoreFailure, engine);
-  return rules.flatMap(({ label, mode, counters: counting }) =>
-    counting ? [new EnvoyLookup(label, envoy?.dryRun === true || mode === 'shadow', counting, engine)] : [],
+  return rules.flatMap(({ label, mode, counters }) =>
+    counters ? [new EnvoyLookup(label, envoy?.dryRun === true || mode === 'shadow', counters, engine)] : [],
   );
 }
 
@@ -18,22 +18,22 @@ class EnvoyLookup implements CounterLookup {
   readonly name: string;
   readonly dryRun: boolean;
   readonly keyAdvice = "the descriptor's value, or its values joined by |";
-  private readonly counting: RuleCounters;
+  private readonly counters: RuleCounters;
   private readonly engine: Engine;
 
-  constructor(name: string, dryRun: boolean, counting: RuleCounters, engine: Engine) {
+  constructor(name: string, dryRun: boolean, counters: RuleCounters, engine: Engine) {
     this.name = name;
     this.dryRun = dryRun;
-    this.counting = counting;
+    this.counters = counters;
     this.engine = engine;
   }
 
   limitsIn(): NamedLimit[] {
-    return [this.counting.limit];
+    return [this.counters.limit];
   }
 
   find(text: string): CallerCounters | undefined {
-    const { limit, unpaid } = this.counting;
+    const { limit, unpaid } = this.counters;
     const shown = keysFor(text).map(
       (key): CounterRef => ({ limit, key, guessed: key !== text && key !== `ip:${text}` }),
     );

@@ -67,10 +67,10 @@ export class Decider {
     const matches = descriptors.map((descriptor) => this.tree.find(domain, descriptor));
     return matches.map((found, index) => {
       if (found === undefined) return NO_LIMIT;
-      const { counters: counting, name } = found.rule;
-      if (counting === undefined) return UNLIMITED;
+      const { counters, name } = found.rule;
+      if (counters === undefined) return UNLIMITED;
       if (name !== undefined && matches.some((other) => other?.rule.replaces.includes(name))) return NO_LIMIT;
-      return chargeOf(found, counting.limit, descriptors[index] as RequestDescriptor, hitsAddend);
+      return chargeOf(found, counters.limit, descriptors[index] as RequestDescriptor, hitsAddend);
     });
   }
 

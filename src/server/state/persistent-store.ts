@@ -133,7 +133,8 @@ export class PersistentStore implements InProcessStore, Persistable {
 
   *changes(): Generator<Snapshot> {
     for (const [table, keys] of this.unsaved) {
-      if (keys.size > 0) yield this.memory.tables.exportKeys(table, keys);
+      if (keys.size === 0) continue;
+      yield this.memory.tables.exportKeys(table, keys);
       keys.clear();
     }
   }

@@ -1,6 +1,5 @@
 import { fork } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
-
 import { oneAtATime } from '../../base/one-at-a-time.js';
 import type { PolicyFile } from '../../policy/schema.js';
 import type { LoadedPolicy } from '../listener.js';
@@ -57,7 +56,6 @@ export class Supervisor implements ProcessModel {
   async start(): ReturnType<ProcessModel['start']> {
     await this.server.open(openLimitRegistrar);
     this.server.start();
-
     const [urls = {}] = await Promise.all(Array.from({ length: this.size }, () => this.startWorker()));
     return urls;
   }
