@@ -15,10 +15,10 @@ import { isNamedCost, needsGateway } from '../../rules/schema/named-costs.js';
 import { limitsIn } from '../../rules/schema/rule.js';
 import type { LoadedPolicy } from '../listener.js';
 import type { ChargeCall } from './calls.js';
-import type { Ticket } from './ticket.js';
+import type { ReservationTicket } from './ticket.js';
 
 /** This is what a call asks of the rules that it names. */
-export interface PlannedCall {
+export interface PlannedApiCall {
   readonly plan: ChargePlan;
   /** The limits were chosen by this tier and this caller. */
   readonly tier: string | undefined;
@@ -39,7 +39,7 @@ export class CallPlanner {
   }
 
   /** Throws an `OptionError` for a call that does not fit its rules. */
-  async plan(call: ChargeCall): Promise<PlannedCall> {
+  async plan(call: ChargeCall): Promise<PlannedApiCall> {
     const rules = [...new Set(call.rule)].map((name) => this.ruleNamed(name));
     const names = this.limitNames(call.rule);
     if (call.key !== undefined && !Array.isArray(call.key)) checkFields('key', call.key, names);
@@ -72,7 +72,7 @@ export class CallPlanner {
   limitOf(
     ruleName: string,
     id: string,
-    { tier, caller: name, plan }: Ticket,
+    { tier, caller: name, plan }: ReservationTicket,
   ): Pick<PlannedCharge, 'limit' | 'chargeOn'> | undefined {
     const rule = this.byName.get(ruleName)?.rule;
     const caller = (name === undefined ? undefined : this.loaded.rules.callers.byName.get(name)) ?? plan;

@@ -7,10 +7,10 @@ import type { PlannedCharge } from '../../rules/plan/charge-plan.js';
 import { finalCost } from '../../rules/settle/final-cost.js';
 import type { Item, StoreAnswer } from '../../stores/store.js';
 import { CallError } from '../json-listener.js';
-import type { CallPlanner, PlannedCall } from './call-planner.js';
+import type { CallPlanner, PlannedApiCall } from './call-planner.js';
 import type { SettleCall } from './calls.js';
 import { ReservationMarker } from './markers.js';
-import { MAX_DOUBLINGS, readTicket, type Ticket, type TicketEntry, writeTicket } from './ticket.js';
+import { MAX_DOUBLINGS, type ReservationTicket, readTicket, type TicketEntry, writeTicket } from './ticket.js';
 
 const HOUR_MS = 3_600_000;
 
@@ -33,7 +33,7 @@ export class Reservations {
   }
 
   /** Resolves to a ticket whose holder can settle the charges. If it rejects, they have been refunded. */
-  async open(call: PlannedCall, charges: readonly RuleCharge[]): Promise<Renewal & { reservation: string }> {
+  async open(call: PlannedApiCall, charges: readonly RuleCharge[]): Promise<Renewal & { reservation: string }> {
     const made = charges.filter(({ decision }) => decision.allowed);
     for (const charge of made) charge.stopRenewing();
     const slots = made.flatMap(({ items }) => items.filter(isSlot));
@@ -93,7 +93,7 @@ export class Reservations {
   }
 
   /** Returns a ticket's charges under the current limits. A counter that a reload has removed needs no correction. */
-  private chargedIn(ticket: Ticket): ChargedItem[] {
+  private chargedIn(ticket: ReservationTicket): ChargedItem[] {
     return ticket.entries.flatMap(({ rule, id, key, cost, at, mark, degraded, unsettledAt }) => {
       const found = this.planner.limitOf(rule, id, ticket);
       return found === undefined
@@ -102,7 +102,7 @@ export class Reservations {
     });
   }
 
-  private markerOf(reservation: string, { doublings }: Ticket, slots: readonly Item[]): ReservationMarker {
+  private markerOf(reservation: string, { doublings }: ReservationTicket, slots: readonly Item[]): ReservationMarker {
     return new ReservationMarker(
       this.engine,
       reservation,

@@ -37,16 +37,16 @@ const ticket = mapping({
 });
 
 /** A ticket holds all that a process needs to correct a charge that another one made. The client keeps it. */
-export type Ticket = Infer<typeof ticket>;
+export type ReservationTicket = Infer<typeof ticket>;
 export type TicketEntry = Infer<typeof entry>;
 
 /** A random nonce makes each ticket unique and impossible to guess. */
-export function writeTicket(contents: Ticket): string {
+export function writeTicket(contents: ReservationTicket): string {
   return Buffer.from(JSON.stringify({ nonce: randomUUID(), ...contents })).toString('base64url');
 }
 
 /** Checks only a ticket's form. Its marker in the store shows whether it is valid. */
-export function readTicket(text: string): Ticket {
+export function readTicket(text: string): ReservationTicket {
   try {
     const { nonce: _, ...contents } = JSON.parse(Buffer.from(text, 'base64url').toString());
     return ticket.parse(contents);

@@ -26,7 +26,7 @@ const BODY_REFUSALS: Readonly<Record<BodyFault, HttpRefusal>> = { 'too-large': T
 
 /**
  * One request and its response, from the request's arrival until everything that it holds has been given back. The
- * gateway calls `conclude` when the rules have decided, and then either refuses the request or forwards it. Every
+ * gateway calls `takeVerdict` when the rules have decided, and then either refuses the request or forwards it. Every
  * exchange ends in `finish`.
  */
 export class Exchange implements ForwarderOwner, RelayOwner {
@@ -48,7 +48,7 @@ export class Exchange implements ForwarderOwner, RelayOwner {
   private readonly deadline: number = Infinity;
   private readonly cancelDeadline: Cancel | undefined = undefined;
   private verdict = UNCOUNTED;
-  private isConcluded = false;
+  private hasVerdict = false;
   private route: Route | undefined = undefined;
   private relay: Relay | undefined = undefined;
   private forwarder: Forwarder | undefined = undefined;
@@ -84,9 +84,9 @@ export class Exchange implements ForwarderOwner, RelayOwner {
   }
 
   /** Takes over what the verdict holds. A request that the rules never counted has none. */
-  conclude(verdict: Verdict = UNCOUNTED): this {
-    if (this.isConcluded) return this;
-    this.isConcluded = true;
+  takeVerdict(verdict: Verdict = UNCOUNTED): this {
+    if (this.hasVerdict) return this;
+    this.hasVerdict = true;
     this.verdict = this.llm?.withLimitHeaders(verdict, this.client.llmCall) ?? verdict;
     this.client.whenGone(() => this.onClientGone());
     return this;

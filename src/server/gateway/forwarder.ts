@@ -10,7 +10,7 @@ import type { ErrorResponse } from './llm/error-response.js';
 import { BAD_GATEWAY, GATEWAY_TIMEOUT, UNSENDABLE } from './refusals.js';
 import type { Relay } from './relay.js';
 import type { Route } from './routes.js';
-import { Claim, type ClaimOwner, NO_ROOM, NO_USABLE_ACCOUNT } from './upstream/accounts/claim.js';
+import { AccountClaim, type ClaimOwner, NO_ROOM, NO_USABLE_ACCOUNT } from './upstream/accounts/claim.js';
 import type { Choice } from './upstream/balancer.js';
 import type { Endpoint } from './upstream/endpoint.js';
 import type { CallListener, FailureKind, UpstreamCall, UpstreamRequest } from './upstream/transport.js';
@@ -40,7 +40,7 @@ export class Forwarder implements CallListener, ClaimOwner {
   private readonly headers: Fields;
   private readonly relay: Relay;
   /** It is missing unless the route has accounts. */
-  private claim: Claim | undefined = undefined;
+  private claim: AccountClaim | undefined = undefined;
   /** These seven belong to the current attempt. */
   private choice!: Choice;
   private needsNewConnection = false;
@@ -87,7 +87,7 @@ export class Forwarder implements CallListener, ClaimOwner {
     const { body, llmCall } = this.owner.client;
     const { accounts } = this.route;
     if (accounts !== undefined)
-      this.claim = new Claim(accounts, this, identity.caller?.name ?? identity.addressKey, llmCall);
+      this.claim = new AccountClaim(accounts, this, identity.caller?.name ?? identity.addressKey, llmCall);
     // Undici sends nothing before a body's first byte, and an upstream would close a connection that stayed silent.
     // Over HTTP/2 the headers go first, since a gRPC client may wait for the server to speak.
     if (body === undefined) this.sendToNext();
@@ -108,7 +108,7 @@ export class Forwarder implements CallListener, ClaimOwner {
     this.call?.resume();
   }
 
-  proceed(choice: Choice | undefined): void {
+  onChoice(choice: Choice | undefined): void {
     if (this.isCancelled) return;
     // More of the body may have come than can be kept, while the request was waiting for an upstream.
     if (choice === undefined || !this.isBodyAtHand) this.refuse(this.lastResort);
@@ -268,8 +268,8 @@ export class Forwarder implements CallListener, ClaimOwner {
       return;
     }
     const choice = this.route.balancer.pick(this.tried);
-    if (choice instanceof Promise) void choice.then((found) => this.proceed(found));
-    else this.proceed(choice);
+    if (choice instanceof Promise) void choice.then((found) => this.onChoice(found));
+    else this.onChoice(choice);
   }
 
   /** Begins an attempt. The request is put together for each one, so it can differ by upstream. */

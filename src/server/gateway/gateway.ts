@@ -22,7 +22,7 @@ import { PathMasker } from './path-masker.js';
 import { INTERNAL_ERROR, ROUTE_CLOSED, TOO_LARGE } from './refusals.js';
 import { type Destination, objectionTo, refusalBeforeRules } from './route-finder.js';
 import { RouteEntry, RouteMetrics } from './route-metrics.js';
-import { type Route, Routes, routeBuilder } from './routes.js';
+import { GatewayRoutes, type Route, routeBuilder } from './routes.js';
 import { AccountQueues } from './upstream/accounts/account-queue.js';
 import { UpstreamRegistry } from './upstream/registry.js';
 
@@ -43,7 +43,7 @@ class Gateway implements Listener {
   private readonly pacing: PacingContext;
   private readonly listener: HttpListener;
   private readonly writeAccessLog: ServerContext['writeAccessLog'];
-  private routes: Routes;
+  private routes: GatewayRoutes;
   /** It is missing unless the access log is on. */
   private logging: Logging | undefined;
   private metrics: RouteMetrics | undefined = undefined;
@@ -57,7 +57,7 @@ class Gateway implements Listener {
     this.abandonedCalls = new AbandonedCalls(clock);
     this.upstreams = new UpstreamRegistry(clock, log);
     const build = routeBuilder(loaded, this.upstreams, this.accountQueues, log);
-    this.routes = new Routes(loaded, positionsOfRoutes(loaded).map(build));
+    this.routes = new GatewayRoutes(loaded, positionsOfRoutes(loaded).map(build));
     this.upstreams.keepOnly(this.routes.upstreams);
     this.listener = new HttpListener(configOf(loaded), clock, log, (client) => this.handle(client));
   }
@@ -70,7 +70,7 @@ class Gateway implements Listener {
     const switchListener = this.listener.prepare(configOf(loaded));
     const logging = this.loggingFor(loaded);
     const build = routeBuilder(loaded, this.upstreams, this.accountQueues, this.log);
-    const routes = new Routes(loaded, await mapInSteps(positionsOfRoutes(loaded), build));
+    const routes = new GatewayRoutes(loaded, await mapInSteps(positionsOfRoutes(loaded), build));
     return () => {
       switchListener();
       this.routes = routes;
@@ -117,7 +117,7 @@ class Gateway implements Listener {
 
   private fail(exchange: Exchange, error: unknown): void {
     const isRejection = error instanceof RejectedError;
-    exchange.conclude();
+    exchange.takeVerdict();
     if (exchange.client.gone) return;
     if (!isRejection) this.log.warn('internal', 'A request failed', { err: error });
     exchange.refuse(isRejection ? refusalFor(error.reason, error.retryAfterMs) : INTERNAL_ERROR);
@@ -133,7 +133,7 @@ function positionsOfRoutes(loaded: LoadedPolicy): number[] {
 }
 
 /** Refuses the request or forwards it. */
-function judge(routes: Routes, match: Match<Downstream>, exchange: Exchange): Eventually<void> {
+function judge(routes: GatewayRoutes, match: Match<Downstream>, exchange: Exchange): Eventually<void> {
   const { client } = exchange;
   const destination = routes.finder.find(match);
   exchange.accessEntry?.matched(match, destination.route?.settings.name, routes.rules.addresses.trusts(client));
@@ -142,9 +142,9 @@ function judge(routes: Routes, match: Match<Downstream>, exchange: Exchange): Ev
   const refusal = refusalBeforeRules(match, destination, client.hasOneHost);
   // A closed route is the policy's decision, which a replay makes afresh.
   if (refusal !== undefined && refusal !== ROUTE_CLOSED) exchange.accessEntry?.uncounted();
-  if (refusal !== undefined && refusal !== TOO_LARGE) return exchange.conclude().refuse(refusal);
+  if (refusal !== undefined && refusal !== TOO_LARGE) return exchange.takeVerdict().refuse(refusal);
   exchange.llm = route?.llm;
-  if (refusal !== undefined) return exchange.conclude().rejectBody(refusal);
+  if (refusal !== undefined) return exchange.takeVerdict().rejectBody(refusal);
   const objection = objectionTo(match, destination);
   if (route?.llm === undefined || objection !== undefined)
     return enforce(routes, match, destination, objection, exchange);
@@ -155,7 +155,7 @@ function judge(routes: Routes, match: Match<Downstream>, exchange: Exchange): Ev
 
 /** Holds the request to the rules, and forwards it unless they refuse it or there is an `objection`. */
 function enforce(
-  routes: Routes,
+  routes: GatewayRoutes,
   match: Match<Downstream>,
   destination: Destination<Route>,
   objection: HttpRefusal | undefined,
@@ -167,7 +167,7 @@ function enforce(
     pipeline.answerItself(match) ??
     (objection ? pipeline.count(match) : decide(routes.rules, match, destination.route as Route));
   return andThen(judged, (verdict) => {
-    exchange.conclude(verdict);
+    exchange.takeVerdict(verdict);
     if (verdict.refusal !== undefined) exchange.refuse(verdict.refusal);
     else if (objection === undefined) forward(routes, match, destination as Required<Destination<Route>>, exchange);
     else if (client.target === '*' && client.method === 'OPTIONS') exchange.answerOptions();
@@ -180,7 +180,7 @@ function decide(rules: RuleSet, match: Match<Downstream>, { llm, gate }: Route):
 }
 
 function forward(
-  { rules, scheme }: Routes,
+  { rules, scheme }: GatewayRoutes,
   match: Match<Downstream>,
   { route, path, stripped }: Required<Destination<Route>>,
   exchange: Exchange,

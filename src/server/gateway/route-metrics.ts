@@ -9,7 +9,7 @@ import type { Match } from '../../rules/match/match.js';
 import type { Verdict } from '../../rules/respond/verdict.js';
 import type { HttpRefusal } from '../../signals/refusal.js';
 import { type LlmCall, MeteredCall } from './llm/call.js';
-import type { Route, Routes } from './routes.js';
+import type { GatewayRoutes, Route } from './routes.js';
 
 /** Clients choose the model's name, so further models are counted together as `other`. */
 const MAX_MODELS = 200;
@@ -24,9 +24,9 @@ export class RouteMetrics {
   private readonly models = new Set<string>();
   /** Among many routes, only the servers of these are reported. They have been used since the last read. */
   private readonly used = new Map<string, Route>();
-  private routes: Routes;
+  private routes: GatewayRoutes;
 
-  constructor(collector: Collector, clock: Clock, routes: Routes) {
+  constructor(collector: Collector, clock: Clock, routes: GatewayRoutes) {
     this.clock = clock;
     this.collector = collector;
     this.responses = collector.family('route.responses');
@@ -35,7 +35,7 @@ export class RouteMetrics {
     collector.poll(() => this.readServers());
   }
 
-  watch(routes: Routes): void {
+  watch(routes: GatewayRoutes): void {
     this.routes = routes;
   }
 

@@ -62,7 +62,7 @@ export function routeBuilder(
 }
 
 /** The routes of one loaded policy, and what else a request needs of that policy. */
-export class Routes {
+export class GatewayRoutes {
   readonly rules: RuleSet;
   readonly scheme: string;
   /** Pages from these origins may read a refusal. */

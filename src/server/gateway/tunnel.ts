@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import type { HttpRefusal } from '../../signals/refusal.js';
 import { readWebSocketFrame } from './pacing/framing.js';
-import type { Pacer } from './pacing/pacer.js';
+import type { PacedStream } from './pacing/pacer.js';
 import { GRACE_MS, type StreamPacing } from './pacing/stream-pacing.js';
 
 const CLOSE_FRAME = 0x88;
@@ -28,7 +28,7 @@ export function tunnel(client: Socket, upstream: Socket, idleMs: number, pacing:
 /** If a limit runs out, the upstream's connection is ended, and the client gets a closing frame that says why. */
 function pipeThroughPacers(client: Socket, upstream: Socket, pacing: StreamPacing): void {
   let refusal: HttpRefusal | undefined;
-  const stop = (given: HttpRefusal, pacer: Pacer): void => {
+  const stop = (given: HttpRefusal, pacer: PacedStream): void => {
     refusal ??= given;
     client.unpipe().resume();
     if (pacer !== toClient) setTimeout(endToClient, GRACE_MS).unref();

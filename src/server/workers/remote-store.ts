@@ -1,10 +1,10 @@
 import type { Eventually } from '../../base/eventually.js';
 import type { Engine } from '../../limiter/engine.js';
 import type { Operation, Store, StoreAnswer } from '../../stores/store.js';
-import { BatchReader, BatchWriter, type Columns, type OperationBatch, readAnswers, writeAnswers } from './wire.js';
+import { BatchReader, BatchWriter, type OperationBatch, readAnswers, type WireColumns, writeAnswers } from './wire.js';
 
 export interface StoreHost {
-  run(batch: OperationBatch): Eventually<Columns>;
+  run(batch: OperationBatch): Eventually<WireColumns>;
 }
 
 /** Runs one worker's operations on the primary's store. */
@@ -29,12 +29,12 @@ interface PendingOperation {
 /** A worker reaches the primary's store through this. All operations of one event-loop turn go in one message. */
 export class RemoteStore implements Store {
   readonly shared = true;
-  private readonly send: (batch: OperationBatch) => Promise<Columns>;
+  private readonly send: (batch: OperationBatch) => Promise<WireColumns>;
   private readonly writer = new BatchWriter();
   private operations: Operation[] = [];
   private calls: PendingOperation[] = [];
 
-  constructor(send: (batch: OperationBatch) => Promise<Columns>) {
+  constructor(send: (batch: OperationBatch) => Promise<WireColumns>) {
     this.send = send;
   }
 

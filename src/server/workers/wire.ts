@@ -7,13 +7,13 @@ const KINDS = ['check', 'charge', 'adjust', 'block', 'reset'] as const;
 /** Reloads keep adding limits, so both sides forget them all once there are this many. */
 const MAX_KNOWN_LIMITS = 50_000;
 
-export interface Columns {
+export interface WireColumns {
   readonly numbers: Float64Array;
   /** All strings are concatenated here, and their lengths are among the numbers. */
   readonly texts: string;
 }
 
-export interface OperationBatch extends Columns {
+export interface OperationBatch extends WireColumns {
   /** Each limit is sent once, and is then referred to by its index. The indexes of these start at `firstNew`. */
   readonly newLimits: readonly Limit[];
   readonly firstNew: number;
@@ -28,17 +28,17 @@ class ColumnWriter {
     this.texts += text ?? '';
   }
 
-  end(): Columns {
+  end(): WireColumns {
     return { numbers: Float64Array.from(this.numbers), texts: this.texts };
   }
 }
 
 class ColumnReader {
-  private readonly columns: Columns;
+  private readonly columns: WireColumns;
   private numberAt = 0;
   private textAt = 0;
 
-  constructor(columns: Columns) {
+  constructor(columns: WireColumns) {
     this.columns = columns;
   }
 
@@ -118,7 +118,7 @@ export class BatchReader {
   }
 }
 
-export function writeAnswers(operations: readonly Operation[], lists: readonly StoreAnswer[][]): Columns {
+export function writeAnswers(operations: readonly Operation[], lists: readonly StoreAnswer[][]): WireColumns {
   const out = new ColumnWriter();
   lists.forEach((answers, at) => {
     out.numbers.push(answers.length);
@@ -131,7 +131,7 @@ export function writeAnswers(operations: readonly Operation[], lists: readonly S
   return out.end();
 }
 
-export function readAnswers(operations: readonly Operation[], columns: Columns): StoreAnswer[][] {
+export function readAnswers(operations: readonly Operation[], columns: WireColumns): StoreAnswer[][] {
   const input = new ColumnReader(columns);
   return operations.map(({ items }) => {
     let index = -1;

@@ -22,7 +22,7 @@ export interface BodySink {
 }
 
 /** The other end of a connection, which all of that connection's requests share. */
-export class Peer {
+export class ClientPeer {
   readonly address: string;
   private readonly socket: Socket;
   private names: readonly string[] | undefined = undefined;
@@ -49,9 +49,15 @@ export abstract class Downstream implements RequestView<Downstream>, BodySink {
   /** Whether the end of the response has been written. */
   hasEnded = false;
   llmCall: LlmCall | undefined = undefined;
-  private readonly from: Peer;
+  private readonly from: ClientPeer;
 
-  constructor(from: Peer, method: string, target: string, headers: IncomingHttpHeaders, body: RequestBody | undefined) {
+  constructor(
+    from: ClientPeer,
+    method: string,
+    target: string,
+    headers: IncomingHttpHeaders,
+    body: RequestBody | undefined,
+  ) {
     this.from = from;
     this.method = method;
     this.target = target;

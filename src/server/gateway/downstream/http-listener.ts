@@ -9,7 +9,7 @@ import { ListenerTls } from '../../listener-tls.js';
 import type { Log } from '../../log.js';
 import { PortBinding } from '../../port-binding.js';
 import { SWEEP_MS } from './client-timer.js';
-import { type Downstream, Peer } from './downstream.js';
+import { ClientPeer, type Downstream } from './downstream.js';
 import { Http1Connections } from './http1-connections.js';
 import type { RequestMode } from './http1-downstream.js';
 import { Http2Connections } from './http2-connections.js';
@@ -93,9 +93,9 @@ export class HttpListener {
     const serve = (socket: Socket, isHttp2: boolean): void => {
       const address = socket.remoteAddress;
       if (address === undefined) socket.destroy();
-      else if (isHttp2) this.http2.add(socket, new Peer(socket, address));
+      else if (isHttp2) this.http2.add(socket, new ClientPeer(socket, address));
       else {
-        this.http1.add(socket, new Peer(socket, address));
+        this.http1.add(socket, new ClientPeer(socket, address));
         for (const listener of http1Listeners) listener.call(server, socket);
       }
       // This connection was accepted just before the listener closed.

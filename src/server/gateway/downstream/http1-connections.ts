@@ -3,14 +3,14 @@ import { Socket } from 'node:net';
 import type { ClientSettings } from '../../../policy/gateway-settings.js';
 import { cutOff } from '../../port-binding.js';
 import { ClientTimer } from './client-timer.js';
-import type { Peer } from './downstream.js';
+import type { ClientPeer } from './downstream.js';
 import { Http1Downstream, type RequestMode } from './http1-downstream.js';
 
 /** A connection may have this many requests behind the one that is being answered, much as HTTP/2 bounds streams. */
 const MAX_PIPELINED = 1000;
 
 interface Connection {
-  readonly peer: Peer;
+  readonly peer: ClientPeer;
   readonly timer: ClientTimer;
   /** This is the latest request, until its response has been sent. */
   latest: Http1Downstream | undefined;
@@ -25,7 +25,7 @@ interface Connection {
 export class Http1Connections {
   private readonly open = new Map<Socket, Connection>();
 
-  add(socket: Socket, peer: Peer): void {
+  add(socket: Socket, peer: ClientPeer): void {
     const timer = new ClientTimer();
     const connection: Connection = {
       peer,

@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import { whenEnded } from '../../../adapters/node-http.js';
 import { cutOff } from '../../port-binding.js';
 import { type Fields, isNamed } from '../fields.js';
-import { Downstream, type Peer } from './downstream.js';
+import { type ClientPeer, Downstream } from './downstream.js';
 import { endSoon } from './outbox.js';
 import { RequestBody } from './request-body.js';
 
@@ -31,7 +31,7 @@ export class Http1Downstream extends Downstream {
   private hasWritten = false;
   private lastChunk: Buffer | undefined = undefined;
 
-  constructor(peer: Peer, request: IncomingMessage, response: ServerResponse, mode: RequestMode) {
+  constructor(peer: ClientPeer, request: IncomingMessage, response: ServerResponse, mode: RequestMode) {
     const body = hasBody(request) ? new RequestBody(request) : undefined;
     super(peer, request.method as string, request.url as string, request.headers, body);
     this.response = response;

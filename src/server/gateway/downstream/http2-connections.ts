@@ -7,7 +7,7 @@ import type { Fields } from '../fields.js';
 import { CONNECTION_WINDOW_BYTES, SESSION_OPTIONS, STREAM_WINDOW_BYTES } from '../http2-settings.js';
 import { releaseStream } from '../release-stream.js';
 import { ClientTimer } from './client-timer.js';
-import type { Downstream, Peer } from './downstream.js';
+import type { ClientPeer, Downstream } from './downstream.js';
 import { Http2Downstream } from './http2-downstream.js';
 
 export const MAX_STREAMS = 1000;
@@ -44,7 +44,7 @@ export class Http2Connections {
     this.handle = handle;
   }
 
-  add(socket: Socket, peer: Peer): void {
+  add(socket: Socket, peer: ClientPeer): void {
     this.server.once('session', (session) => {
       const connection: Connection = { socket, session, streams: new List(), timer: new ClientTimer(), requests: 0 };
       this.open.add(connection);
@@ -81,7 +81,7 @@ export class Http2Connections {
 
   private accept(
     connection: Connection,
-    peer: Peer,
+    peer: ClientPeer,
     stream: ServerHttp2Stream,
     headers: IncomingHttpHeaders,
     fields: Fields,

@@ -6,7 +6,7 @@ import type { ClientSettings } from '../../../policy/gateway-settings.js';
 import { type Fields, toHttp2Headers } from '../fields.js';
 import { isGrpc } from '../grpc.js';
 import { ClientTimer } from './client-timer.js';
-import { Downstream, type Peer } from './downstream.js';
+import { type ClientPeer, Downstream } from './downstream.js';
 import { RequestBody } from './request-body.js';
 
 const WITH_TRAILERS = { waitForTrailers: true };
@@ -22,7 +22,7 @@ export class Http2Downstream extends Downstream implements Linked<Http2Downstrea
   private bytesWritten = 0;
   private expectsContinue: boolean;
 
-  constructor(peer: Peer, stream: ServerHttp2Stream, headers: IncomingHttpHeaders) {
+  constructor(peer: ClientPeer, stream: ServerHttp2Stream, headers: IncomingHttpHeaders) {
     const body = stream.endAfterHeaders ? undefined : new RequestBody(stream);
     super(peer, headers[':method'] as string, headers[':path'] as string, headers, body);
     this.stream = stream;

@@ -6,8 +6,8 @@ import type { Limit } from '../../../stores/store.js';
 import { DEFAULT_MAX_OUTPUT, type Estimate, estimateCall } from './estimate.js';
 import type { JsonObject, MeteredEndpoint, Provider } from './provider.js';
 import { noPriceFor, UNBOUNDED_BACKGROUND, UNMETERED } from './refusals.js';
-import { Reservation } from './reservation.js';
-import { costOf, NO_USAGE, type Price, type PriceList, type Usage } from './usage.js';
+import { CallReservation } from './reservation.js';
+import { costOf, NO_USAGE, type Price, type PriceList, type TokenUsage } from './usage.js';
 import { UsageScanner } from './usage-scanner.js';
 
 /** A stream goes on costing money while it is read, so it is read without its client for no longer than this. */
@@ -76,8 +76,8 @@ export class MeteredCall implements LlmCall {
     return refusal ?? this.reservationOn(cost, limit).amount(room?.left);
   }
 
-  reservationOn(cost: UsageCost, limit: Limit): Reservation {
-    return new Reservation(this.estimate, cost, this.price, limit);
+  reservationOn(cost: UsageCost, limit: Limit): CallReservation {
+    return new CallReservation(this.estimate, cost, this.price, limit);
   }
 
   /** Takes note of what its limits have left, and lowers the stated output to what its budgets can pay for. */
@@ -117,7 +117,7 @@ export class MeteredCall implements LlmCall {
   }
 
   /** Returns what the provider has reported, and an estimate for whatever it has not. */
-  private usage(): Usage {
+  private usage(): TokenUsage {
     const { scanner } = this;
     if (this.response === 'refused') return NO_USAGE;
     const reported = scanner.usage && this.provider.readUsage(scanner.usage);

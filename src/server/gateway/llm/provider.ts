@@ -1,7 +1,7 @@
 // This is all that the rest of the gateway knows of a provider's API.
 import type { UsageCost } from '../../../rules/schema/named-costs.js';
 import type { HttpRefusal } from '../../../signals/refusal.js';
-import type { Usage } from './usage.js';
+import type { TokenUsage } from './usage.js';
 
 export type JsonObject = Readonly<Record<string, unknown>>;
 
@@ -30,7 +30,7 @@ export interface Provider {
   /** This is the name that the provider's headers give to each kind of limit. */
   readonly limitNames: Readonly<Record<LimitKind, string>>;
   /** Reads the `usage` object of a response. */
-  readUsage(usage: JsonObject): Usage;
+  readUsage(usage: JsonObject): TokenUsage;
   /** Says whether an error with this code and message means that the account cannot pay for any call. */
   isOutOfCredit(code: unknown, message: string): boolean;
   limitHeaders(name: string, headroom: Headroom, now: number): string[];

@@ -15,7 +15,7 @@ const INPUT_CLASSES = ['input', 'cacheWrite', 'cacheWrite1h'];
 const MILLION = 1e6;
 
 /** One call's reservation on one limit. */
-export class Reservation {
+export class CallReservation {
   /** The call reserves this much if the limit has it. */
   readonly wanted: number;
   /** The call is refused if the limit has less than this. */

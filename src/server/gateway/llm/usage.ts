@@ -3,23 +3,23 @@ import type { LlmApi, PriceConfig, PricesConfig } from '../../../policy/llm-sche
 import type { UsageCost } from '../../../rules/schema/named-costs.js';
 
 /** Each token is in exactly one class, so `input` leaves out those that were read from a cache or written to one. */
-export type Usage = Readonly<Record<keyof PriceConfig, number>>;
+export type TokenUsage = Readonly<Record<keyof PriceConfig, number>>;
 
 /** The price of a million tokens of each class. A model that writes nothing may have none for `output`. */
-export type Price = Omit<Usage, 'output'> & Pick<PriceConfig, 'output'>;
+export type Price = Omit<TokenUsage, 'output'> & Pick<PriceConfig, 'output'>;
 
-export const NO_USAGE: Usage = { input: 0, cachedInput: 0, cacheWrite: 0, cacheWrite1h: 0, output: 0 };
+export const NO_USAGE: TokenUsage = { input: 0, cachedInput: 0, cacheWrite: 0, cacheWrite1h: 0, output: 0 };
 
 /** Anthropic charges these multiples of the input price for a write to its cache. */
 const ANTHROPIC_WRITE = 1.25;
 const ANTHROPIC_WRITE_1H = 2;
 
-export function inputTokensOf({ input, cachedInput, cacheWrite, cacheWrite1h }: Usage): number {
+export function inputTokensOf({ input, cachedInput, cacheWrite, cacheWrite1h }: TokenUsage): number {
   return input + cachedInput + cacheWrite + cacheWrite1h;
 }
 
 /** A price is rounded to nine decimals, which a quota adds up exactly. */
-export function costOf(usage: Usage, cost: UsageCost, price: Price | undefined): number {
+export function costOf(usage: TokenUsage, cost: UsageCost, price: Price | undefined): number {
   if (cost === 'tokens') return inputTokensOf(usage) + usage.output;
   if (cost === 'input-tokens') return inputTokensOf(usage);
   if (cost === 'output-tokens') return usage.output;

@@ -29,7 +29,7 @@ export interface PacingContext {
  * What one stream has taken from one limit and not yet used. From a store in another process it takes blocks, which
  * double while the stream is busy, so that a round trip pays for many chunks or messages.
  */
-export class Allowance {
+export class StreamAllowance {
   balance = 0;
   private readonly stream: StreamLimit;
   private readonly context: PacingContext;

@@ -1,7 +1,7 @@
 import { Buffer } from 'node:buffer';
 import { Transform, type TransformCallback } from 'node:stream';
 import type { LimitResult } from '../../../rules/enforce/outcome.js';
-import type { Allowance } from './allowance.js';
+import type { StreamAllowance } from './allowance.js';
 import type { Frame, FrameReader } from './framing.js';
 
 /** With this, a stream is paid for frame by frame, each before its first byte goes out. */
@@ -14,8 +14,8 @@ export interface Framing {
  * Passes bytes on as they are paid for, and takes no more from its source meanwhile. If a limit runs out, it calls
  * `onRefused` and passes on nothing more.
  */
-export class Pacer extends Transform {
-  private readonly allowances: readonly Allowance[];
+export class PacedStream extends Transform {
+  private readonly allowances: readonly StreamAllowance[];
   private readonly framing: Framing | undefined;
   private readonly onRefused: (refusal: LimitResult) => void;
   /** These bytes have been taken from the source and not yet passed on. */
@@ -24,7 +24,11 @@ export class Pacer extends Transform {
   private paid = 0;
   private hasEndedInHeader = false;
 
-  constructor(allowances: readonly Allowance[], framing: Framing | undefined, onRefused: Pacer['onRefused']) {
+  constructor(
+    allowances: readonly StreamAllowance[],
+    framing: Framing | undefined,
+    onRefused: PacedStream['onRefused'],
+  ) {
     super();
     this.allowances = allowances;
     this.framing = framing;
@@ -54,7 +58,7 @@ export class Pacer extends Transform {
         done();
         return;
       }
-      const filled = (this.allowances.find(({ balance }) => balance < cost) as Allowance).fill(cost);
+      const filled = (this.allowances.find(({ balance }) => balance < cost) as StreamAllowance).fill(cost);
       if (filled instanceof Promise) {
         filled.then(
           (refusal) => (refusal === undefined ? this.pump(done) : this.refuse(refusal)),

@@ -5,14 +5,14 @@ import type { StreamLimit } from '../../../rules/plan/charge-plan.js';
 import type { RuleSet } from '../../../rules/rule-set.js';
 import type { StreamCost } from '../../../rules/schema/named-costs.js';
 import { type HttpRefusal, refusalFor } from '../../../signals/refusal.js';
-import { Allowance, type PacingContext } from './allowance.js';
+import { type PacingContext, StreamAllowance } from './allowance.js';
 import type { Frame, FrameReader } from './framing.js';
-import { type Framing, Pacer } from './pacer.js';
+import { type Framing, PacedStream } from './pacer.js';
 
 /** When a client's messages have run out, the upstream has this long to answer those that were paid for. */
 export const GRACE_MS = 500;
 
-type OnRefused = (refusal: HttpRefusal, pacer: Pacer) => void;
+type OnRefused = (refusal: HttpRefusal, pacer: PacedStream) => void;
 
 export interface StreamRefusal {
   readonly result: LimitResult;
@@ -32,8 +32,8 @@ export class StreamPacing {
   private readonly limits: readonly StreamLimit[];
   private readonly context: PacingContext;
   private readonly ending = new AbortController();
-  private readonly allowances: Allowance[] = [];
-  private readonly pacers: Pacer[] = [];
+  private readonly allowances: StreamAllowance[] = [];
+  private readonly pacers: PacedStream[] = [];
 
   constructor(limits: readonly StreamLimit[], context: PacingContext) {
     this.limits = limits;
@@ -45,15 +45,15 @@ export class StreamPacing {
   }
 
   /** Returns the pacers through which the client's bytes must go, in order. `read` finds the messages among them. */
-  fromClient(read: FrameReader, onRefused: OnRefused): Pacer[] {
-    const pacers: Pacer[] = [];
+  fromClient(read: FrameReader, onRefused: OnRefused): PacedStream[] {
+    const pacers: PacedStream[] = [];
     if (this.counts('messages')) pacers.push(this.createPacer('messages', { read, costOf: messagesIn }, onRefused));
     if (this.counts('request-bytes')) pacers.push(this.createPacer('request-bytes', undefined, onRefused));
     return pacers;
   }
 
   /** With `read`, each frame is paid for in full before it goes out, so that a status can follow the last one. */
-  toClient(read: FrameReader | undefined, onRefused: OnRefused): Pacer {
+  toClient(read: FrameReader | undefined, onRefused: OnRefused): PacedStream {
     return this.createPacer('response-bytes', read && { read, costOf: bytesIn }, onRefused);
   }
 
@@ -65,10 +65,10 @@ export class StreamPacing {
     for (const allowance of this.allowances) allowance.close(isServed);
   }
 
-  private createPacer(unit: StreamCost, framing: Framing | undefined, onRefused: OnRefused): Pacer {
+  private createPacer(unit: StreamCost, framing: Framing | undefined, onRefused: OnRefused): PacedStream {
     const limits = this.limits.filter((limit) => limit.unit === unit);
-    const allowances = limits.map((limit) => new Allowance(limit, this.context, this.ending.signal));
-    const pacer: Pacer = new Pacer(allowances, framing, (result) => {
+    const allowances = limits.map((limit) => new StreamAllowance(limit, this.context, this.ending.signal));
+    const pacer: PacedStream = new PacedStream(allowances, framing, (result) => {
       if (pacer.destroyed) return;
       const refusal = refusalFor(result.decision.reason as DenialReason, result.decision.retryAfterMs);
       this.endedBy ??= { result, refusal };

@@ -2,20 +2,20 @@ import type { Clock } from '../../../base/clock.js';
 import type { RouteSettings } from '../../../policy/gateway-settings.js';
 import type { Log } from '../../log.js';
 import { lookupOf, type ServerAddresses } from './addresses.js';
-import { Health } from './health.js';
+import { EndpointHealth } from './health.js';
 import { HealthLog } from './health-log.js';
 import { Http1Pool } from './http1-pool.js';
 import { Http2Pool } from './http2-pool.js';
-import type { CallListener, Pool, UpstreamCall, UpstreamRequest } from './transport.js';
+import type { CallListener, ConnectionPool, UpstreamCall, UpstreamRequest } from './transport.js';
 
 /** One server of an upstream, with the connections to it and its health. */
 export class Endpoint {
   readonly origin: string;
   /** It is missing if the origin is itself an address. */
   readonly address: string | undefined;
-  readonly health: Health;
-  private readonly http1: Pool;
-  private readonly http2: Pool | undefined;
+  readonly health: EndpointHealth;
+  private readonly http1: ConnectionPool;
+  private readonly http2: ConnectionPool | undefined;
   private readonly log: Log;
 
   constructor(origin: string, addresses: ServerAddresses | undefined, settings: RouteSettings, clock: Clock, log: Log) {
@@ -23,7 +23,7 @@ export class Endpoint {
     this.origin = origin;
     this.address = addresses && describeAddresses(addresses);
     const names = { upstream: origin, address: this.address };
-    this.health = new Health(clock, new HealthLog(clock, (message) => log.warn(undefined, message, names)));
+    this.health = new EndpointHealth(clock, new HealthLog(clock, (message) => log.warn(undefined, message, names)));
     this.http1 = new Http1Pool(origin, lookup, settings, clock);
     this.http2 = settings.protocol === 'http2' ? new Http2Pool(origin, lookup, settings) : undefined;
     this.log = log;

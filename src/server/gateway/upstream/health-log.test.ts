@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { manualClock } from '../../../index.js';
-import { Health } from './health.js';
+import { EndpointHealth } from './health.js';
 import { HealthLog } from './health-log.js';
 
 const OUT = 'The upstream is left out while its route has a healthy one, since it does not answer';
@@ -8,7 +8,7 @@ const BACK = 'The upstream is back';
 
 function start() {
   const [clock, lines] = [manualClock(0), []];
-  return { clock, lines, health: new Health(clock, new HealthLog(clock, (line) => lines.push(line))) };
+  return { clock, lines, health: new EndpointHealth(clock, new HealthLog(clock, (line) => lines.push(line))) };
 }
 
 test('a server that keeps changing gets a line a second, and the last gives its state', async () => {

@@ -7,7 +7,7 @@ const MAX_ERRORS = 5;
 const MAX_FAILED_PROBES = 2;
 
 /** What is known of one server's health: whether it answers, how it answers, and what its health check says. */
-export class Health {
+export class EndpointHealth {
   private readonly clock: Clock;
   private readonly log: HealthLog;
   /** This counts the requests in a row that have ended with no response. */

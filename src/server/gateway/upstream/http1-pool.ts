@@ -4,7 +4,7 @@ import type { Clock } from '../../../base/clock.js';
 import type { RouteSettings } from '../../../policy/gateway-settings.js';
 import { MAX_RESPONSE_HEAD_BYTES } from '../http2-settings.js';
 import { failureKindOf, Http1Connection } from './http1-connection.js';
-import type { CallListener, Pool, UpstreamCall, UpstreamRequest } from './transport.js';
+import type { CallListener, ConnectionPool, UpstreamCall, UpstreamRequest } from './transport.js';
 
 /** Beyond this number, connections that a peak left behind are closed at once, and not when they time out. */
 const MAX_IDLE = 4096;
@@ -23,7 +23,7 @@ const MIN_IDLE_TIMEOUT_MS = 50;
  * A request that is sent just as the server closes an idle connection is lost. So a request that cannot be sent
  * twice never gets a connection that may be near the server's idle timeout.
  */
-export class Http1Pool implements Pool {
+export class Http1Pool implements ConnectionPool {
   private readonly origin: string;
   private readonly clock: Clock;
   private readonly options: Client.Options;

@@ -10,7 +10,7 @@ import {
   STREAM_WINDOW_BYTES,
 } from '../http2-settings.js';
 import { Http2Call, type StreamOwner } from './http2-call.js';
-import type { CallListener, FailureKind, Pool, UpstreamCall, UpstreamRequest } from './transport.js';
+import type { CallListener, ConnectionPool, FailureKind, UpstreamCall, UpstreamRequest } from './transport.js';
 
 /** A connection carries at most this many streams, however many more the server would allow. */
 const MAX_STREAMS = 1000;
@@ -31,7 +31,7 @@ const OPTIONS = {
 };
 
 /** The HTTP/2 connections to one server. It opens another when those that it has are full. */
-export class Http2Pool implements Pool {
+export class Http2Pool implements ConnectionPool {
   private readonly origin: string;
   private readonly lookup: LookupFunction | undefined;
   private readonly settings: RouteSettings;

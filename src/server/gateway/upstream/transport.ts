@@ -56,7 +56,7 @@ export interface UpstreamCall {
 }
 
 /** A pool holds the connections to one server. */
-export interface Pool {
+export interface ConnectionPool {
   send(request: UpstreamRequest, listener: CallListener): UpstreamCall;
   /** Closes each connection when it is free. Requests that come later are still served. */
   retire(): void;

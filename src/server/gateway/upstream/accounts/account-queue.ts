@@ -7,21 +7,21 @@ const POLL_MS = 50;
 const MAX_ATTEMPTS_AT_ONCE = 256;
 
 /** This says that no account has room for a request. */
-export interface Denial {
+export interface AccountDenial {
   /** The first account will have room at this time, which may be `Infinity`. */
   readonly readyAt: number;
   /** Whether room may be made at any moment, by a request that ends. */
   readonly mayEndSooner: boolean;
 }
 
-export interface Waiter extends Queued<Waiter> {
+export interface AccountWaiter extends Queued<AccountWaiter> {
   /** A caller's turns are counted in this. */
   readonly share: number;
   readonly deadline: number;
   /** Tries each account. It returns nothing if the request needs no more tries, and it never rejects. */
-  attempt(): Eventually<Denial | undefined>;
+  attempt(): Eventually<AccountDenial | undefined>;
   /** Ends the wait. There is no denial if the gateway is stopping. */
-  refuse(denial: Denial | undefined): void;
+  refuse(denial: AccountDenial | undefined): void;
 }
 
 /** The queues of one gateway. Routes may share accounts, so what one request gives back wakes them all. */
@@ -47,11 +47,11 @@ export class AccountQueue {
   private readonly all: AccountQueues;
   private readonly clock: Clock;
   private readonly isShared: boolean;
-  private readonly later = new FairQueue<Waiter>();
+  private readonly later = new FairQueue<AccountWaiter>();
   /** These waiters have left `later`, because their turn has come. They are in the order of their turns. */
-  private readonly due = new Set<Waiter>();
-  private readonly deadlines = new Map<Waiter, Cancel>();
-  private latestDenial: Denial | undefined = undefined;
+  private readonly due = new Set<AccountWaiter>();
+  private readonly deadlines = new Map<AccountWaiter, Cancel>();
+  private latestDenial: AccountDenial | undefined = undefined;
   private cancelNextTry: Cancel | undefined = undefined;
   private isServing = false;
   /** Whether something has changed since the attempts that are under way were begun. */
@@ -64,7 +64,7 @@ export class AccountQueue {
   }
 
   /** A request is tried at once if nobody is waiting, and otherwise when its turn comes. */
-  enter(waiter: Waiter): void {
+  enter(waiter: AccountWaiter): void {
     if (this.deadlines.size > 0) {
       this.hold(waiter);
       return;
@@ -74,7 +74,7 @@ export class AccountQueue {
     else if (this.mayWait(waiter, denial)) this.hold(waiter);
   }
 
-  leave(waiter: Waiter): void {
+  leave(waiter: AccountWaiter): void {
     if (this.remove(waiter)) void this.serve();
   }
 
@@ -109,12 +109,12 @@ export class AccountQueue {
   }
 
   /** Returns the denials of those who are still waiting. */
-  private async attempt(waiters: readonly Waiter[]): Promise<Denial[]> {
+  private async attempt(waiters: readonly AccountWaiter[]): Promise<AccountDenial[]> {
     const denials = await Promise.all(waiters.map((waiter) => this.attemptOne(waiter)));
     return denials.filter((denial) => denial !== undefined);
   }
 
-  private async attemptOne(waiter: Waiter): Promise<Denial | undefined> {
+  private async attemptOne(waiter: AccountWaiter): Promise<AccountDenial | undefined> {
     const denial = await waiter.attempt();
     if (!this.due.has(waiter)) return undefined;
     if (this.mayWait(waiter, denial)) return denial;
@@ -122,7 +122,7 @@ export class AccountQueue {
     return undefined;
   }
 
-  private takeTurns(count: number): Waiter[] {
+  private takeTurns(count: number): AccountWaiter[] {
     for (let next = this.later.peek(); next !== undefined && this.due.size < count; next = this.later.peek()) {
       this.later.served(next, next.share);
       this.later.remove(next);
@@ -132,7 +132,7 @@ export class AccountQueue {
   }
 
   /** Refuses a waiter at once if it is sure to miss its deadline. */
-  private mayWait(waiter: Waiter, denial: Denial | undefined): boolean {
+  private mayWait(waiter: AccountWaiter, denial: AccountDenial | undefined): boolean {
     if (denial === undefined) return false;
     if ((denial.mayEndSooner ? this.clock.now() : denial.readyAt) >= waiter.deadline) {
       waiter.refuse(denial);
@@ -142,7 +142,7 @@ export class AccountQueue {
     return true;
   }
 
-  private hold(waiter: Waiter): void {
+  private hold(waiter: AccountWaiter): void {
     if (this.all.isClosed) {
       waiter.refuse(undefined);
       return;
@@ -158,7 +158,7 @@ export class AccountQueue {
   }
 
   /** Returns whether it was the waiter's turn. */
-  private remove(waiter: Waiter): boolean {
+  private remove(waiter: AccountWaiter): boolean {
     const cancelDeadline = this.deadlines.get(waiter);
     if (cancelDeadline === undefined) return false;
     cancelDeadline();

@@ -10,7 +10,7 @@ import { TOO_COSTLY } from '../../refusals.js';
 import type { Choice, Member } from '../balancer.js';
 import type { Endpoint } from '../endpoint.js';
 import { type Account, type AccountItem, isRest } from './account.js';
-import type { Denial, Waiter } from './account-queue.js';
+import type { AccountDenial, AccountWaiter } from './account-queue.js';
 import type { RouteAccounts } from './route-accounts.js';
 
 export const NO_ROOM = errorResponse(
@@ -29,7 +29,7 @@ const EXTRA_TRIES = 2;
 /** This is what a claim needs of the forwarder that it works for. */
 export interface ClaimOwner {
   /** `choice` is missing if every server has been tried. */
-  proceed(choice: Choice | undefined): void;
+  onChoice(choice: Choice | undefined): void;
   refuse(refusal: HttpRefusal): void;
 }
 
@@ -41,9 +41,9 @@ interface Held {
 }
 
 /** One request's claim on the accounts of its route. It finds one that has room, and settles what it reserved there. */
-export class Claim implements Waiter {
-  previous: Waiter | undefined = undefined;
-  next: Waiter | undefined = undefined;
+export class AccountClaim implements AccountWaiter {
+  previous: AccountWaiter | undefined = undefined;
+  next: AccountWaiter | undefined = undefined;
   readonly caller: string;
   readonly deadline: number;
   /** This is the largest part of any limit that the request takes, so that costly requests get fewer turns. */
@@ -91,7 +91,7 @@ export class Claim implements Waiter {
     else this.route.queue.enter(this);
   }
 
-  attempt(): Eventually<Denial | undefined> {
+  attempt(): Eventually<AccountDenial | undefined> {
     try {
       const denial = this.tryNext(this.unusable, []);
       return denial instanceof Promise ? denial.catch((error) => this.fail(error)) : denial;
@@ -100,7 +100,7 @@ export class Claim implements Waiter {
     }
   }
 
-  refuse(denial: Denial | undefined): void {
+  refuse(denial: AccountDenial | undefined): void {
     if (denial === undefined) this.owner.refuse(refusalFor('closed', RETRY_HINT_MS));
     else if (this.unusable.length > 0) this.owner.refuse(NO_USABLE_ACCOUNT);
     else if (this.isTooCostly) this.owner.refuse(TOO_COSTLY);
@@ -142,11 +142,11 @@ export class Claim implements Waiter {
   }
 
   /** Asks the accounts in the balancer's order. Those that are `full` have answered with `denials`. */
-  private tryNext(full: Member[], denials: Charge<AccountItem>[]): Eventually<Denial | undefined> {
+  private tryNext(full: Member[], denials: Charge<AccountItem>[]): Eventually<AccountDenial | undefined> {
     const { balancer, engine } = this.route;
     return andThen(balancer.pick(this.tried, full), (choice) => {
       if (this.isClosed) return undefined;
-      if (choice === undefined) return denials.length > 0 ? this.combine(denials) : void this.owner.proceed(undefined);
+      if (choice === undefined) return denials.length > 0 ? this.combine(denials) : void this.owner.onChoice(undefined);
       return andThen(engine.charge(this.items.get(choice.member) as AccountItem[], false), (charge) => {
         const account = this.route.accounts.get(choice.member) as Account;
         if (charge.decision.allowed) return this.use(choice, account, charge);
@@ -161,10 +161,10 @@ export class Claim implements Waiter {
     this.route.queue.leave(this);
     // The client may have left while the store was answering.
     if (this.isClosed) this.settle(false);
-    else this.owner.proceed(choice);
+    else this.owner.onChoice(choice);
   }
 
-  private combine(denials: readonly Charge<AccountItem>[]): Denial {
+  private combine(denials: readonly Charge<AccountItem>[]): AccountDenial {
     const waitMs = Math.min(...denials.map(({ decision }) => decision.retryAfterMs));
     this.isTooCostly = denials.every(({ decision }) => decision.reason === 'cost-too-high');
     return { readyAt: this.route.engine.clock.now() + waitMs, mayEndSooner: denials.some(mayEndSooner) };
