@@ -16,8 +16,7 @@ import { Sql } from './sql.js';
 
 interface ReadRow {
   readonly now: string;
-  readonly key: string | null;
-  readonly value: string;
+  readonly lines: string;
 }
 
 /** Keeps records in one table. A transaction takes two round trips, and keeps no state in the session. */
@@ -48,7 +47,7 @@ export class PostgresBackend implements TransactionalBackend, Shortcuts {
         read: async (some) => {
           const results = await session.script(lock + this.sql.readScript(some));
           lock = '';
-          return toReadResult(results.at(-1) as pg.QueryResult);
+          return toReadResult(some, results.at(-1) as pg.QueryResult);
         },
         write: async (changes, deadline) => {
           const [result] = await session.script(this.sql.writeScript(changes, deadline));
@@ -61,7 +60,7 @@ export class PostgresBackend implements TransactionalBackend, Shortcuts {
   }
 
   async read(keys: readonly string[], signal: AbortSignal): Promise<ReadResult> {
-    return toReadResult(await this.sessions.query(signal, this.sql.read, [keys]));
+    return toReadResult(keys, await this.sessions.query(signal, this.sql.read, [keys]));
   }
 
   writePair(
@@ -112,7 +111,8 @@ export class PostgresBackend implements TransactionalBackend, Shortcuts {
   }
 }
 
-function toReadResult({ rows }: pg.QueryResult<ReadRow>): ReadResult {
-  const { now, key } = rows[0] as ReadRow;
-  return { now: Number(now) / 1000, records: key === null ? [] : (rows as StoredRecord[]) };
+function toReadResult(keys: readonly string[], { rows }: pg.QueryResult<ReadRow>): ReadResult {
+  const { now, lines } = rows[0] as ReadRow;
+  const records = lines.split('\n').map((value, index) => ({ key: keys[index] as string, value }));
+  return { now: Number(now) / 1000, records: records.filter(({ value }) => value !== '') };
 }

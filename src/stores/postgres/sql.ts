@@ -18,7 +18,7 @@ export interface Statement {
 /** The SQL for one table. A script is several statements that go in one round trip, and so can have no parameters. */
 export class Sql {
   readonly table: string;
-  /** Takes the keys, and returns the time with each record. If none exists, it returns the time with a null key. */
+  /** Takes the keys, and returns one row: the time, and a line for each key with its value, which may be empty. */
   readonly read: Statement;
   /**
    * These take the key, value and expiry of the checkpoint and then of the record, the deadline, and the old values. They
@@ -116,12 +116,14 @@ GRANT SELECT, INSERT, UPDATE, DELETE ON ${qualified.table} TO ${role};`;
     return `SELECT pg_advisory_xact_lock(hashtextextended(${literal(`${this.name} ${key}`)}, 0));`;
   }
 
-  /** `OFFSET 0` makes it look each key up, where the planner might scan a table of many thousand rows instead. */
+  /**
+   * The subquery looks each key up, where a join might scan a table of many thousand rows. One row of lines costs both
+   * ends less than a row for each key. A value that has been damaged is kept to its own line.
+   */
   private select(keys: string): string {
-    return `SELECT (SELECT ${NOW_MICROS}) AS now, key, value FROM (SELECT) AS always LEFT JOIN (
-      SELECT record.* FROM unnest(${keys}) AS wanted, LATERAL (
-        SELECT key, value FROM ${this.table} WHERE key = wanted AND value <> '' AND expires_at > (SELECT ${NOW}) OFFSET 0
-      ) AS record) AS found ON true`;
+    return `SELECT ${NOW_MICROS} AS now, array_to_string(ARRAY(
+      SELECT (SELECT replace(value, chr(10), ' ') FROM ${this.table} WHERE key = wanted AND expires_at > (SELECT ${NOW}))
+      FROM unnest(${keys}) WITH ORDINALITY AS list (wanted, place) ORDER BY place), chr(10), '') AS lines`;
   }
 }
 

@@ -82,14 +82,20 @@ export class KeyRecord {
     return this.counterPart !== undefined;
   }
 
+  /** Returns whether the counter may lack usage that was seen at `time`: it is older, or is a window that began later. */
+  mayLackUsageOf(time: number): boolean {
+    const part = this.counterPart;
+    return part === undefined || part[1] < time || (countsInWindows(this.limit.algorithm) && part[3] > time);
+  }
+
   get banLeft(): number {
-    const [expiresAt = -Infinity, endsAt = expiresAt] = this.banPart ?? [];
-    return Math.max(0, endsAt - this.timeOf(false));
+    const part = this.banPart;
+    return part === undefined ? 0 : Math.max(0, (part[1] ?? part[0]) - this.timeOf(false));
   }
 
   get offences(): number {
-    const [expiresAt = -Infinity, , offences = 0] = this.banPart ?? [];
-    return expiresAt > this.timeOf(false) ? offences : 0;
+    const part = this.banPart;
+    return part !== undefined && part[0] > this.timeOf(false) ? (part[2] ?? 0) : 0;
   }
 
   /** Bans the key for `ms` from now, and remembers its offences for `quietMs` more. 0 lifts the ban. */

@@ -5,7 +5,7 @@ import { emptyHistory } from '../../algorithms/history.js';
 import { algorithms } from '../../algorithms/index.js';
 import type { Receipt, StateSummary } from '../../algorithms/model.js';
 import { restore } from '../../algorithms/restore.js';
-import { countsInWindows, MAX_CLOCK_SKEW_MS } from '../../algorithms/state.js';
+import { MAX_CLOCK_SKEW_MS } from '../../algorithms/state.js';
 import type { Clock } from '../../base/clock.js';
 import type { Repayment } from '../outage/backlog.js';
 import type { KnownUsage } from '../outage/known-usage.js';
@@ -43,6 +43,17 @@ export interface RecordBatch {
   readonly repayment?: Pick<Repayment, 'payer' | 'sequence'> | undefined;
 }
 
+interface OpenItem {
+  readonly item: Item;
+  readonly record: KeyRecord;
+  readonly times: Times | undefined;
+}
+
+interface OpenCall {
+  readonly operation: Operation;
+  readonly items: readonly OpenItem[];
+}
+
 export function toRecordCall(operation: Operation, clock: Clock | undefined): RecordCall {
   const times = clock && { now: clock.now(), wallNow: clock.wallNow() };
   return { operation, keys: operation.items.map(recordKey), times };
@@ -71,9 +82,12 @@ export function noteStates(
 /** Runs a batch on a view. Counters that lack usage which is in `known` are restored first. */
 export function runBatch(view: RecordView, { calls, repayment }: RecordBatch, known?: KnownUsage): CallResult[] {
   const runner = new BatchRunner(view, repayment && (isFirstTime(view, repayment) ? 'new' : 'repeated'));
-  if (known !== undefined) for (const call of calls) view.attempt(() => runner.restoreLost(call, known));
+  const opened = calls.map((call) => runner.open(call));
+  if (known !== undefined) {
+    for (const { items } of opened) for (const item of items) view.attempt(() => restoreLost(item, known));
+  }
   // A call that lacks a record does not stop the others, so that one read fetches what they all lack.
-  const results = calls.map((call) => view.attempt(() => runner.run(call)) as CallResult);
+  const results = opened.map((call) => view.attempt(() => runner.run(call)) as CallResult);
   runner.flush();
   return results;
 }
@@ -94,37 +108,36 @@ class BatchRunner {
     this.repayment = repayment;
   }
 
-  restoreLost(call: RecordCall, usage: KnownUsage): void {
-    call.operation.items.forEach(({ limit, key }, index) => {
-      const known = limit.durable ? usage.get(limit.id, key) : undefined;
-      if (known === undefined) return;
-      const counter = this.load(call, index);
-      const record = this.recordOf(call, index);
-      const beganLater = countsInWindows(limit.algorithm) && counter.extra > known.time;
-      if (record.hasCounter && counter.time >= known.time && !beganLater && !known.inDoubt) return;
-      const history = { ...(record.history ?? emptyHistory()) };
-      counter.changed = restore(counter, record.hasCounter, known, history);
-      if (counter.changed) record.setHistory(history, counter.expiresAt);
-      record.save(counter);
+  /** Returns the call with its items' records. */
+  open({ operation, keys, times }: RecordCall): OpenCall {
+    const items = operation.items.map((item, index) => {
+      const key = keys[index] as string;
+      let record = this.records.get(key);
+      if (record === undefined) {
+        record = new KeyRecord(this.view, key, item.limit);
+        record.nameAs(item.key);
+        this.records.set(key, record);
+      }
+      return { item, record, times };
     });
+    return { operation, items };
   }
 
-  run(call: RecordCall): CallResult {
-    const { kind, items, slot, mayBan } = call.operation;
+  run({ operation: { kind, slot, mayBan }, items }: OpenCall): CallResult {
     if (kind === 'block') {
-      for (const [index, { cost }] of items.entries()) this.recordOf(call, index).ban(cost);
+      for (const open of items) recordOf(open).ban(open.item.cost);
       return { answers: [], states: [] };
     }
     // These go one item at a time, because several items may have the same counter.
-    if (kind === 'reset') return { answers: [], states: items.map((_, index) => this.reset(call, index)) };
-    if (kind === 'adjust') return { answers: [], states: items.map((_, index) => this.adjust(call, index)) };
+    if (kind === 'reset') return { answers: [], states: items.map((open) => reset(open, slot)) };
+    if (kind === 'adjust') return { answers: [], states: items.map((open) => this.adjust(open)) };
 
-    const counters = items.map((_, index) => this.load(call, index));
+    const counters = items.map(load);
     if (kind === 'charge') charge(counters, slot, mayBan);
     else counters.forEach(check);
     return {
-      answers: counters.map((counter, index) => answerFor((items[index] as Item).key, counter)),
-      states: counters.map((counter, index) => this.save(call, index, counter)),
+      answers: items.map(({ item }, index) => answerFor(item.key, counters[index] as Counter)),
+      states: items.map((open, index) => save(open, counters[index] as Counter)),
     };
   }
 
@@ -132,66 +145,71 @@ class BatchRunner {
     for (const record of this.records.values()) record.flush();
   }
 
-  private adjust(call: RecordCall, index: number): StateSummary {
-    const counter = this.load(call, index);
-    const { history } = this.recordOf(call, index);
+  private adjust(open: OpenItem): StateSummary {
+    const counter = load(open);
+    const { history } = recordOf(open);
     // What a reset has erased is neither refunded nor repaid.
     const isErased =
       history !== undefined &&
       (counter.cost < 0 || this.repayment === 'new') &&
       precedesReset(counter.receipt as Receipt, history.resetAt, history.resets);
     if (!isErased && this.repayment !== 'repeated') adjust(counter);
-    return this.save(call, index, counter);
+    return save(open, counter);
   }
+}
 
-  private reset(call: RecordCall, index: number): StateSummary {
-    const { algorithm, durable, per } = (call.operation.items[index] as Item).limit;
-    const { now, time, expiresAt } = this.load(call, index);
-    const record = this.recordOf(call, index);
-    const resetAt = call.times === undefined ? justAfter(time, now) : now;
-    // An instance may know a long limit's counter that the store has lost. No such state outlasts two periods.
-    const until = durable && expiresAt <= now ? now + 2 * per : expiresAt;
-    // A slot is freed by its id, so it needs no record of the reset.
-    if (until > now && algorithm !== 'concurrent') record.setHistory({ resetAt, resets: call.operation.slot }, until);
-    record.removeCounter();
-    record.ban(0);
-    return { time: resetAt, used: 0, extra: 0, expiresAt: now + 2 * per };
-  }
+function restoreLost(open: OpenItem, usage: KnownUsage): void {
+  const { limit, key } = open.item;
+  const known = limit.durable ? usage.get(limit.id, key) : undefined;
+  const record = recordOf(open);
+  if (known === undefined || !(known.inDoubt || record.mayLackUsageOf(known.time))) return;
+  const counter = load(open);
+  const history = { ...(record.history ?? emptyHistory()) };
+  counter.changed = restore(counter, record.hasCounter, known, history);
+  if (counter.changed) record.setHistory(history, counter.expiresAt);
+  record.save(counter);
+}
 
-  private load(call: RecordCall, index: number): Counter {
-    const { limit, cost, receipt } = call.operation.items[index] as Item;
-    const record = this.recordOf(call, index);
-    const counter = createCounter(limit, algorithms[limit.algorithm], NO_ENTRIES);
-    const resetAt = call.times === undefined ? record.history?.resetAt : undefined;
-    counter.now = resetAt === undefined ? record.now : justAfter(resetAt, record.now);
-    counter.cost = cost;
-    counter.receipt = receipt;
-    counter.banMs = record.banLeft;
-    counter.offences = record.offences;
-    record.load(counter);
-    return counter;
-  }
+/** `resets` is the reset's number within its process. */
+function reset(open: OpenItem, resets: number): StateSummary {
+  const { algorithm, durable, per } = open.item.limit;
+  const { now, time, expiresAt } = load(open);
+  const record = recordOf(open);
+  const resetAt = open.times === undefined ? justAfter(time, now) : now;
+  // An instance may know a long limit's counter that the store has lost. No such state outlasts two periods.
+  const until = durable && expiresAt <= now ? now + 2 * per : expiresAt;
+  // A slot is freed by its id, so it needs no record of the reset.
+  if (until > now && algorithm !== 'concurrent') record.setHistory({ resetAt, resets }, until);
+  record.removeCounter();
+  record.ban(0);
+  return { time: resetAt, used: 0, extra: 0, expiresAt: now + 2 * per };
+}
 
-  private save(call: RecordCall, index: number, counter: Counter): StateSummary {
-    const record = this.recordOf(call, index);
-    record.save(counter);
-    if (counter.banStarted) record.ban(counter.banMs, counter.offences, quietMs(counter.params));
-    const { time, used, extra, expiresAt } = counter;
-    return (call.operation.items[index] as Item).limit.durable ? { time, used, extra, expiresAt } : NO_STATE;
-  }
+function load(open: OpenItem): Counter {
+  const { limit, cost, receipt } = open.item;
+  const record = recordOf(open);
+  const counter = createCounter(limit, algorithms[limit.algorithm], NO_ENTRIES);
+  const resetAt = open.times === undefined ? record.history?.resetAt : undefined;
+  counter.now = resetAt === undefined ? record.now : justAfter(resetAt, record.now);
+  counter.cost = cost;
+  counter.receipt = receipt;
+  counter.banMs = record.banLeft;
+  counter.offences = record.offences;
+  record.load(counter);
+  return counter;
+}
 
-  private recordOf({ operation, keys, times }: RecordCall, index: number): KeyRecord {
-    const key = keys[index] as string;
-    const item = operation.items[index] as Item;
-    const { limit } = item;
-    let record = this.records.get(key);
-    if (record === undefined) {
-      record = new KeyRecord(this.view, key, limit);
-      record.nameAs(item.key);
-      this.records.set(key, record);
-    }
-    return record.select(limit, times);
-  }
+function save(open: OpenItem, counter: Counter): StateSummary {
+  const record = recordOf(open);
+  record.save(counter);
+  if (counter.banStarted) record.ban(counter.banMs, counter.offences, quietMs(counter.params));
+  const { time, used, extra, expiresAt } = counter;
+  return open.item.limit.durable ? { time, used, extra, expiresAt } : NO_STATE;
+}
+
+/** Several items may share a record, so it is turned to this item's limit and clock before each use. */
+function recordOf({ item, record, times }: OpenItem): KeyRecord {
+  return record.select(item.limit, times);
 }
 
 /** Returns `now`, or the moment after `time` if `now` is not later. A time from a wrong clock is ignored. */
