@@ -16,7 +16,7 @@ export type CounterReport = readonly [
   /** The rate in force for this key. It is -1 for an unlimited limit. */
   rate: number,
   /** When the sender began to count, on its own clock, and how long ago that is. */
-  born: number,
+  startedAt: number,
   age: number,
   /** What the sender itself has admitted since then. */
   own: number,

@@ -7,7 +7,7 @@ export const LEASE_MS = 1000;
 const MAX_GROWTH = 4;
 
 /** A grant is allowance that has been charged in the shared store, to be spent locally. */
-interface Grant {
+interface LeaseGrant {
   readonly item: Item;
   readonly answer: StoreAnswer;
   readonly until: number;
@@ -26,7 +26,7 @@ export class Lease {
   /** A retired lease has been removed from the store's map, and requests no more grants. */
   retired = false;
   /** The grants are in order of age, oldest first. */
-  private readonly grants: Grant[] = [];
+  private readonly grants: LeaseGrant[] = [];
   /** The shared store's latest answer, and when it came. */
   private latest: StoreAnswer | undefined = undefined;
   private answeredAt = -Infinity;
@@ -70,7 +70,7 @@ export class Lease {
     this.left -= cost;
     this.spent += cost;
     for (let owed = cost; ; ) {
-      const grant = this.grants[0] as Grant;
+      const grant = this.grants[0] as LeaseGrant;
       grant.left -= owed;
       if (grant.left > 1e-9) return this.answer(false, now, grant.answer);
       owed = -grant.left;

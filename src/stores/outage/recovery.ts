@@ -7,13 +7,13 @@ import { hasExpired, type KnownCounter } from './known-usage.js';
 /** Only this many calls go to the store at once, which leaves it room for live traffic. */
 const CHUNK_SIZE = 256;
 
-export type PlannedCall = readonly [Operation, Clock | undefined];
+export type RestoringCall = readonly [Operation, Clock | undefined];
 
 /**
  * Yields a check for each counter. Every call on a long limit carries its known state, so a check makes the store
  * restore it.
  */
-export function* checksOf(counters: Iterable<KnownCounter>): Generator<PlannedCall> {
+export function* checksOf(counters: Iterable<KnownCounter>): Generator<RestoringCall> {
   for (const known of counters) {
     const { limit, key, clock } = known;
     if (!hasExpired(known)) yield [createOperation('check', [{ limit, key, cost: 0 }]), clock];
@@ -22,7 +22,7 @@ export function* checksOf(counters: Iterable<KnownCounter>): Generator<PlannedCa
 
 /** Runs the calls a chunk at a time, and stops early once `shouldContinue` returns false. */
 export async function runInChunks(
-  calls: Iterable<PlannedCall>,
+  calls: Iterable<RestoringCall>,
   run: Store['run'],
   shouldContinue: () => boolean,
 ): Promise<void> {

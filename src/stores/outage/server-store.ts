@@ -18,7 +18,7 @@ import { Health } from './health.js';
 import type { Link } from './link.js';
 import { LocalFallback } from './local-fallback.js';
 import type { Partition, PartitionHost } from './partition.js';
-import { checksOf, type PlannedCall, runInChunks } from './recovery.js';
+import { checksOf, type RestoringCall, runInChunks } from './recovery.js';
 import {
   loadLimit,
   loadRepayments,
@@ -54,7 +54,7 @@ export abstract class ServerStore<Server extends Link> implements SharedStore, R
   private readonly givenInstances: number | undefined;
   private readonly unreachable = new Set<Partition>();
   /** The links through which the server has lost data, each with the bans to put back, until all has been restored. */
-  private readonly toRestore = new Map<Server, readonly PlannedCall[]>();
+  private readonly toRestore = new Map<Server, readonly RestoringCall[]>();
   private readonly sequentially = oneAtATime();
   private settingsCheck: 'needless' | 'due' | 'done' = 'needless';
   private hasAnswered = false;
@@ -254,7 +254,7 @@ export abstract class ServerStore<Server extends Link> implements SharedStore, R
     });
   }
 
-  private *callsToRestore(partition: Partition<Server>): Generator<PlannedCall> {
+  private *callsToRestore(partition: Partition<Server>): Generator<RestoringCall> {
     for (const calls of [this.toRestore.get(partition.link) ?? [], checksOf(this.known.all())]) {
       for (const call of calls) if (this.partitionOf(call[0].items[0] as Item) === partition) yield call;
     }

@@ -1,6 +1,6 @@
 import { type Duration, readDuration } from '../../base/duration.js';
 import { invalid } from '../../base/errors.js';
-import { readCount } from '../../base/options.js';
+import { isRecord, readCount } from '../../base/options.js';
 
 /** The options of every store that decides on a server. */
 export interface ServerOptions {
@@ -29,6 +29,11 @@ export function readServerOptions(
     connectTimeout: readDeadline('connectTimeout', connectTimeout ?? defaults.connectTimeout),
     instances: instances === undefined ? undefined : readCount('instances', instances, 1),
   };
+}
+
+export function checkTlsOption(tls: unknown): void {
+  if (tls !== undefined && tls !== true && !isRecord(tls))
+    throw invalid('tls', tls, 'use true, or options such as { ca }');
 }
 
 function readDeadline(field: string, value: unknown): number {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { ConnectionOptions } from 'node:tls';
 import pg from 'pg';
 import { OptionError, toError } from '../../base/errors.js';
-import type { OwnConnection, PostgresPool } from './options.js';
+import type { PostgresConnectionOptions, PostgresPool } from './options.js';
 import { type PostgresAddress, readPostgresUrl } from './url.js';
 
 /** How long `close` waits for a server that does not answer. */
@@ -26,7 +26,7 @@ export function borrowPool(given: PostgresPool): Connector {
 /** Opens a pool of one connection for each server in the URL, and for each way in which `sslmode` may reach it. */
 export function openPools(
   address: PostgresAddress,
-  options: Omit<OwnConnection, 'url'>,
+  options: Omit<PostgresConnectionOptions, 'url'>,
   connectTimeout: number,
   overrides: pg.PoolConfig = {},
 ): Connector {
@@ -78,7 +78,7 @@ export function openPools(
 }
 
 /** Returns the TLS settings to try in turn, as libpq reads `sslmode`. `false` stands for no TLS. */
-function tlsWays(address: PostgresAddress, tls: OwnConnection['tls']): (ConnectionOptions | false)[] {
+function tlsWays(address: PostgresAddress, tls: PostgresConnectionOptions['tls']): (ConnectionOptions | false)[] {
   const { files, keyPassword } = address;
   const mode =
     tls !== undefined || files.ca === 'system'

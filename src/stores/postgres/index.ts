@@ -4,7 +4,7 @@ import type { SharedStore } from '../store.js';
 import { PostgresBackend } from './backend.js';
 import { borrowPool, openPools } from './connect.js';
 import {
-  type OwnConnection,
+  type PostgresConnectionOptions,
   type PostgresPool,
   type PostgresStoreOptions,
   readPostgresOptions,
@@ -29,7 +29,7 @@ export function postgresStore(options: PostgresStoreOptions): SharedStore {
   const connector =
     settings.address === undefined
       ? borrowPool((options as { pool: PostgresPool }).pool)
-      : openPools(settings.address, options as OwnConnection, settings.connectTimeout);
+      : openPools(settings.address, options as PostgresConnectionOptions, settings.connectTimeout);
   const backend = new PostgresBackend(connector, settings);
   return new RecordStore(backend, settings, backend);
 }

@@ -1,7 +1,13 @@
 import type { ConnectionOptions } from 'node:tls';
 import { invalid, OptionError } from '../../base/errors.js';
 import { checkFields, isRecord } from '../../base/options.js';
-import { readServerOptions, SERVER_FIELDS, type ServerOptions, type ServerSettings } from '../outage/settings.js';
+import {
+  checkTlsOption,
+  readServerOptions,
+  SERVER_FIELDS,
+  type ServerOptions,
+  type ServerSettings,
+} from '../outage/settings.js';
 import { readTableName } from '../records/table-name.js';
 import { type PostgresAddress, readPostgresUrl } from './url.js';
 
@@ -11,7 +17,7 @@ export interface PostgresPool {
   connect(): Promise<unknown>;
 }
 
-export interface OwnConnection {
+export interface PostgresConnectionOptions {
   /** `postgres://user:password@host:5432/database`, with `sslmode` and libpq's other parameters. */
   url: string;
   /** Requires TLS with a verified certificate. It is `true`, or options of `tls.connect` such as `{ ca }`. */
@@ -31,7 +37,7 @@ export interface TableOptions {
 export type PostgresStoreOptions = ServerOptions &
   TableOptions &
   (
-    | OwnConnection
+    | PostgresConnectionOptions
     | {
         /** Your own `pg.Pool`. The store borrows one connection at a time, and `close()` leaves the pool open. */
         pool: PostgresPool;
@@ -64,9 +70,7 @@ export function readPostgresOptions(options: PostgresStoreOptions): PostgresSett
   } else if (given.url === undefined) {
     throw invalid('url', undefined, 'give a PostgreSQL URL, or your own pool');
   }
-  if (given.tls !== undefined && given.tls !== true && !isRecord(given.tls)) {
-    throw invalid('tls', given.tls, 'use true, or options such as { ca }');
-  }
+  checkTlsOption(given.tls);
   const address = given.url === undefined ? undefined : readPostgresUrl('url', given.url);
   const table = readTable({ prefix: options.prefix, schema: options.schema ?? address?.schema });
   return { ...readServerOptions(options), table, address };

@@ -1,10 +1,10 @@
 import type { IndexedEntries, LogIndex } from '../../algorithms/model.js';
 
 /** An entry is a time and a value. */
-type Entry = [time: number, value: number];
+type LogEntry = [time: number, value: number];
 /** A page stands for a run of older nodes that has a record of its own. Its level is one above theirs. */
 type Page = [latestTime: number, total: number, count: number, level: number, id: string];
-export type LogNode = Entry | Page;
+export type LogNode = LogEntry | Page;
 
 const NODES_PER_PAGE = 16;
 
@@ -107,8 +107,8 @@ export class PagedEntries implements IndexedEntries, LogIndex {
   }
 
   private entryAt(rank: number): LogNode {
-    if (this.nodes.length === this.length) return this.nodes[rank] as Entry;
-    return this.search((node, rankOfNode) => rankOfNode + countOf(node) <= rank)[1] as Entry;
+    if (this.nodes.length === this.length) return this.nodes[rank] as LogEntry;
+    return this.search((node, rankOfNode) => rankOfNode + countOf(node) <= rank)[1] as LogEntry;
   }
 
   /** Returns the rank of the first entry that is not skipped, and that entry. A page is skipped whole or entered. */
@@ -139,7 +139,7 @@ export class PagedEntries implements IndexedEntries, LogIndex {
     }
   }
 
-  private replace(nodes: LogNode[], rank: number, entry: Entry): void {
+  private replace(nodes: LogNode[], rank: number, entry: LogEntry): void {
     let at = 0;
     let rest = rank;
     for (; rest >= countOf(nodes[at] as LogNode); at++) rest -= countOf(nodes[at] as LogNode);

@@ -27,7 +27,7 @@ export interface RecordLinkHost {
 }
 
 /** One piece of work on the backend. Exactly one of `done` and `failed` is called. */
-interface Job<Result = unknown> {
+interface BackendJob<Result = unknown> {
   run(deadline: Deadline): Promise<Result>;
   done(result: Result): void;
   failed(error: Error): void;
@@ -35,7 +35,7 @@ interface Job<Result = unknown> {
   readonly isEssential: boolean;
 }
 
-interface Batch {
+interface GatheredCalls {
   readonly calls: StoreCall[];
   readonly recordCalls: RecordCall[];
   items: number;
@@ -49,14 +49,14 @@ export class RecordLink implements Link {
   readonly isUsed = true;
   private readonly host: RecordLinkHost;
   private readonly listener: LinkListener;
-  private readonly deadlines: Deadlines<Job>;
+  private readonly deadlines: Deadlines<BackendJob>;
   /** Until the backend has first answered, no deadline is earlier than this. The first job sets it. */
   private firstDeadline: number | undefined = undefined;
   private aborter = new AbortController();
-  private queue: Job[] = [];
-  private running: Job | undefined = undefined;
+  private queue: BackendJob[] = [];
+  private running: BackendJob | undefined = undefined;
   private isScheduled = false;
-  private filling: Batch | undefined = undefined;
+  private filling: GatheredCalls | undefined = undefined;
   private pendingHeartbeat: Promise<boolean> | undefined = undefined;
   /** The keys of the batch that failed first, until a probe of them has succeeded. */
   private failedKeys: readonly string[] | undefined = undefined;
@@ -72,7 +72,7 @@ export class RecordLink implements Link {
 
   submit(call: StoreCall): void {
     if (this.filling === undefined || this.filling.items >= MAX_ITEMS) this.openBatch();
-    const batch = this.filling as Batch;
+    const batch = this.filling as GatheredCalls;
     batch.calls.push(call);
     batch.recordCalls.push(toRecordCall(call.operation, call.clock));
     batch.items += call.operation.items.length;
@@ -82,7 +82,7 @@ export class RecordLink implements Link {
   }
 
   /** Runs maintenance in its turn. It rejects on an error, which is not an outage. */
-  request<Result>(run: Job<Result>['run']): Promise<Result> {
+  request<Result>(run: BackendJob<Result>['run']): Promise<Result> {
     return new Promise((done, failed) => this.enqueue({ run, done, failed, isEssential: false }));
   }
 
@@ -160,7 +160,7 @@ export class RecordLink implements Link {
   private openBatch(): void {
     const { listener } = this;
     const { known, updater } = this.host;
-    const batch: Batch = { calls: [], recordCalls: [], items: 0 };
+    const batch: GatheredCalls = { calls: [], recordCalls: [], items: 0 };
     const { calls, recordCalls } = batch;
     let update: Update<CallResult[]> | undefined;
     this.filling = batch;
@@ -194,7 +194,7 @@ export class RecordLink implements Link {
     });
   }
 
-  private enqueue<Result>(job: Job<Result>): void {
+  private enqueue<Result>(job: BackendJob<Result>): void {
     this.queue.push(job);
     this.schedule();
   }
@@ -210,7 +210,7 @@ export class RecordLink implements Link {
     });
   }
 
-  private start(job: Job): void {
+  private start(job: BackendJob): void {
     const { deadlines } = this;
     const { timeout, connectTimeout } = this.host.settings;
     this.firstDeadline ??= performance.now() + connectTimeout;
@@ -241,7 +241,7 @@ export class RecordLink implements Link {
     if (isOutage) this.listener.failed(error);
   }
 
-  private finish(job: Job): void {
+  private finish(job: BackendJob): void {
     this.running = undefined;
     this.deadlines.delete(job);
     this.schedule();

@@ -32,9 +32,6 @@ export interface Deadline {
   restart(): void;
 }
 
-/** The number of an instance's last write, and its time. */
-type Checkpoint = [serial: number, time: number];
-
 /** A write that has been sent and not confirmed. */
 interface Doubt {
   readonly serial: number;
@@ -221,8 +218,9 @@ export class Updater {
     });
   }
 
-  private checkpointIn(view: RecordView): Checkpoint {
-    return view.getJson<Checkpoint>(this.checkpointKey) ?? [0, 0];
+  /** Returns the number of this instance's last write, and its time. */
+  private checkpointIn(view: RecordView): [serial: number, time: number] {
+    return view.getJson(this.checkpointKey) ?? [0, 0];
   }
 }
 

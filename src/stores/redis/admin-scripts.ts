@@ -1,7 +1,7 @@
 // These scripts serve the admin API. They do no arithmetic on limits, so they are written directly in Lua.
 import type { ListedBan } from '../store.js';
 import type { RedisConnection } from './clients.js';
-import type { KeySpace } from './keys.js';
+import { type KeySpace, keyOfSuffix } from './keys.js';
 
 /** Returns the members of each set, as JSON. The bans that end last come first, and a huge set is cut short. */
 const LIST_BANS = `
@@ -11,7 +11,7 @@ for index, set in ipairs(KEYS) do
 end
 return cjson.encode(found)`;
 /** A member is a key as `keySuffix` writes it. Any other member is not a ban. */
-const LISTED_BAN = /^(\d+) ([:;])(.*)$/s;
+const LISTED_BAN = /^(\d+) ([:;].*)$/s;
 
 const NOW = `
 local time = redis.call('TIME')
@@ -39,9 +39,9 @@ export async function listBans(
 ): Promise<ListedBan[]> {
   const sets = scopes.map((scope) => space.bans({ scope }));
   return readList(await connection.evaluate(LIST_BANS, sets, [])).flatMap((line) => {
-    const [, index, form, key = ''] = LISTED_BAN.exec(line) ?? [];
+    const [, index, suffix = ''] = LISTED_BAN.exec(line) ?? [];
     const scope = scopes[Number(index) - 1];
-    return scope === undefined ? [] : { scope, key: form === ':' ? key : JSON.parse(key) };
+    return scope === undefined ? [] : { scope, key: keyOfSuffix(suffix) };
   });
 }
 

@@ -60,6 +60,11 @@ export function keySuffix(key: string): string {
   return key.isWellFormed() ? `:${key}` : `;${JSON.stringify(key)}`;
 }
 
+/** Returns the key for which `keySuffix` gave this suffix. */
+export function keyOfSuffix(suffix: string): string {
+  return suffix.startsWith(':') ? suffix.slice(1) : JSON.parse(suffix.slice(1));
+}
+
 /** Returns the index of a key's tag, by FNV-1a over its UTF-16 units. This function is part of the stored format. */
 export function tagIndex(key: string): number {
   let hash = 0x811c9dc5;

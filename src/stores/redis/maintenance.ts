@@ -1,7 +1,7 @@
 // These scripts seldom run and do no arithmetic, so they are written directly in Lua.
 import type { Limit, ListedCounter } from '../store.js';
 import type { RedisConnection } from './clients.js';
-import type { KeySpace } from './keys.js';
+import { type KeySpace, keyOfSuffix } from './keys.js';
 
 /** A restricted ACL user may not run INFO, and then gets an empty reply. */
 const READ_SETTINGS = `
@@ -49,7 +49,7 @@ for _, key in ipairs(page[2]) do
   end
 end
 return cjson.encode(found)`;
-const LISTED = /^(\S+) (\S+) (\S+) ([^:]*):q\d+([:;])(.*)$/s;
+const LISTED = /^(\S+) (\S+) (\S+) ([^:]*):q\d+([:;].*)$/s;
 
 const READ_LAST_WRITE = `
 local checkpoint = redis.call('GET', KEYS[1])
@@ -100,9 +100,9 @@ export async function* listQuotas(
     );
     cursor = next as string;
     yield lines.flatMap((line) => {
-      const [, time, used, expiresAt, scope = '', form, key = ''] = LISTED.exec(line) ?? [];
+      const [, time, used, expiresAt, scope = '', suffix = ''] = LISTED.exec(line) ?? [];
       if (Number(expiresAt) <= now) return [];
-      return { scope, key: form === ':' ? key : JSON.parse(key), used: Number(used), time: Number(time) };
+      return { scope, key: keyOfSuffix(suffix), used: Number(used), time: Number(time) };
     });
   } while (cursor !== '0');
 }

@@ -1,13 +1,19 @@
 import { invalid, OptionError } from '../../base/errors.js';
-import { checkFields, isRecord, readChoice } from '../../base/options.js';
-import { readServerOptions, SERVER_FIELDS, type ServerOptions, type ServerSettings } from '../outage/settings.js';
+import { checkFields, readChoice } from '../../base/options.js';
+import {
+  checkTlsOption,
+  readServerOptions,
+  SERVER_FIELDS,
+  type ServerOptions,
+  type ServerSettings,
+} from '../outage/settings.js';
 import type { RedisClient } from './clients.js';
 import { readRedisUrl } from './url.js';
 
 /** The options of `tls.connect`, such as `ca`, `cert`, `key` and `servername`. */
 export type TlsOptions = import('node:tls').ConnectionOptions;
 
-interface OwnConnection {
+interface RedisConnectionOptions {
   /** The TLS options, or `true` for TLS with the defaults. */
   tls?: TlsOptions | true;
   /** These replace the credentials in the URL. With `sentinels`, they are the master's. */
@@ -16,15 +22,15 @@ interface OwnConnection {
 }
 
 export type RedisTarget =
-  | (OwnConnection & {
+  | (RedisConnectionOptions & {
       /** `redis://user:password@host:6379/0`, or `rediss://` for TLS. */
       url: string;
     })
-  | (OwnConnection & {
+  | (RedisConnectionOptions & {
       /** URLs of some of a Cluster's nodes. */
       cluster: readonly string[];
     })
-  | (OwnConnection & {
+  | (RedisConnectionOptions & {
       /** URLs of the Sentinels, with their own credentials if they have any. */
       sentinels: readonly string[];
       /** The name under which they watch the master. */
@@ -74,8 +80,7 @@ export function readRedisOptions(options: RedisStoreOptions): RedisSettings {
   const misplaced =
     given.client === undefined ? undefined : CONNECTION_FIELDS.find((field) => given[field] !== undefined);
   if (misplaced !== undefined) throw new OptionError(`${misplaced} has no effect on your own client: set it there`);
-  if (given.tls !== undefined && given.tls !== true && !isRecord(given.tls))
-    throw invalid('tls', given.tls, 'use true, or options such as { ca }');
+  checkTlsOption(given.tls);
 
   const { mode = 'exact', prefix = 'headgate' } = options;
   if (typeof prefix !== 'string' || !/^[^{}]+$/.test(prefix))

@@ -1,7 +1,7 @@
 import { toError } from '../../base/errors.js';
 import type { Eventually } from '../../base/eventually.js';
 import type { RecordAccess, StoredRecord, TransactionalBackend } from '../records/backend.js';
-import { type Sql, SqliteTable } from './table.js';
+import { SqliteTable, type SqlRunner } from './table.js';
 
 /** The part of a `node:sqlite`, `bun:sqlite` or better-sqlite3 database that the store uses. */
 export interface SqliteDatabase {
@@ -18,7 +18,7 @@ const MUST_WAIT = /database (table )?is locked|within a transaction/;
 export class SqliteBackend implements TransactionalBackend {
   readonly name = 'SQLite';
   private readonly database: SqliteDatabase;
-  private readonly sql: Sql;
+  private readonly sql: SqlRunner;
   private readonly table: SqliteTable;
   private hasTable = false;
 

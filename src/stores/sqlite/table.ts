@@ -1,25 +1,25 @@
 import type { ReadResult, RecordAccess, RecordChange, StoredRecord } from '../records/backend.js';
 
 /** Runs one statement synchronously. Only `all` returns rows. */
-export interface Sql {
+export interface SqlRunner {
   all(statement: string, ...values: (string | number)[]): unknown[];
   run(statement: string, ...values: (string | number)[]): void;
 }
 
-interface Row extends StoredRecord {
+interface SqliteRecord extends StoredRecord {
   readonly expiresAt: number;
 }
 
 /** The records in one SQLite table. The caller provides the transaction. */
 export class SqliteTable implements RecordAccess {
-  private readonly sql: Sql;
+  private readonly sql: SqlRunner;
   private readonly name: string;
   private readonly select: string;
   private readonly update: string;
   private readonly upsert: string;
 
   /** `name` must need no escaping. */
-  constructor(sql: Sql, name: string) {
+  constructor(sql: SqlRunner, name: string) {
     this.sql = sql;
     this.name = name;
     this.select = `SELECT value, expires_at FROM "${name}" WHERE key = ?`;
@@ -36,7 +36,7 @@ export class SqliteTable implements RecordAccess {
   }
 
   read(keys: readonly string[]): ReadResult {
-    const records: Row[] = [];
+    const records: SqliteRecord[] = [];
     for (const key of keys) {
       const row = this.sql.all(this.select, key)[0] as { value: string; expires_at: number | bigint } | undefined;
       if (row !== undefined) records.push({ key, value: row.value, expiresAt: Number(row.expires_at) });
@@ -47,7 +47,7 @@ export class SqliteTable implements RecordAccess {
   write(changes: readonly RecordChange[]): boolean {
     for (const { key, value, expiresAt, previous } of changes) {
       // SQLite rewrites the index entry of a column that is set, even to the same value.
-      if ((previous as Row | undefined)?.expiresAt === expiresAt) this.sql.run(this.update, value, key);
+      if ((previous as SqliteRecord | undefined)?.expiresAt === expiresAt) this.sql.run(this.update, value, key);
       else this.sql.run(this.upsert, key, value, expiresAt);
     }
     return true;

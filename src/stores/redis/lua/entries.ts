@@ -11,10 +11,10 @@ export interface StoredEntries extends SpannedEntries {
   flush(): boolean;
 }
 
-type Methods<Fields> = Omit<StoredEntries, keyof Fields> & ThisType<StoredEntries & Fields>;
+type EntryMethods<Fields> = Omit<StoredEntries, keyof Fields> & ThisType<StoredEntries & Fields>;
 
 /** A sliding log is a list of packed pairs. Positions count from the list's start at opening. */
-interface Log {
+interface StoredLog {
   total: number;
   mayBeNew: boolean;
   lifeMs: number;
@@ -30,7 +30,7 @@ interface Log {
 }
 
 /** A key's slots are a sorted set of ids by time, so freeing one does not read the others. */
-interface Slots {
+interface StoredSlots {
   total: number;
   mayBeNew: boolean;
   lifeMs: number;
@@ -50,7 +50,7 @@ const { pack, unpack: read } = struct;
 const command = redis.call;
 
 /** Reads an entry from Redis, and returns it packed. */
-function fetch({ key, stored, packed }: Log, position: number): string {
+function fetch({ key, stored, packed }: StoredLog, position: number): string {
   // If the next two entries on one side have been read from Redis, this is probably a scan, so more are read ahead.
   const isBackwards = position + 2 < stored && packed.has(position + 1) && packed.has(position + 2);
   const from = isBackwards ? Math.max(0, position - READ_AHEAD) : position;
@@ -67,11 +67,11 @@ function fetch({ key, stored, packed }: Log, position: number): string {
   return packed.get(position);
 }
 
-function entryAt(log: Log, rank: number): string {
+function entryAt(log: StoredLog, rank: number): string {
   return log.packed.get(log.start + rank) ?? fetch(log, log.start + rank);
 }
 
-function edit(log: Log, rank: number, entry: string): void {
+function edit(log: StoredLog, rank: number, entry: string): void {
   const position = log.start + rank;
   log.packed.set(position, entry);
   if (position >= log.stored) return;
@@ -79,7 +79,7 @@ function edit(log: Log, rank: number, entry: string): void {
   log.edited.add(position);
 }
 
-const logMethods: Methods<Log> = {
+const logMethods: EntryMethods<StoredLog> = {
   count() {
     return this.end - this.start;
   },
@@ -126,7 +126,7 @@ const logMethods: Methods<Log> = {
   },
 };
 
-const slotMethods: Methods<Slots> = {
+const slotMethods: EntryMethods<StoredSlots> = {
   count() {
     return this.size;
   },
@@ -165,8 +165,8 @@ export function openLog(key: string, total: number): StoredEntries {
   // Nearly every call reads both ends and pushes one entry, so the table is made with room for these three.
   const oldest = stored > 1 ? command<string>('LINDEX', key, '0') : undefined;
   const newest = stored > 0 ? command<string>('LINDEX', key, '-1') : undefined;
-  const packed = { 0: oldest, [stored]: undefined, [stored - 1]: newest } as unknown as Log['packed'];
-  const log: Log = {
+  const packed = { 0: oldest, [stored]: undefined, [stored - 1]: newest } as unknown as StoredLog['packed'];
+  const log: StoredLog = {
     total,
     mayBeNew: stored === 0,
     lifeMs: 0,
@@ -182,7 +182,7 @@ export function openLog(key: string, total: number): StoredEntries {
 export function openSlots(key: string): StoredEntries {
   // Every call needs the oldest slot. With fewer than two, the same reply also gives their count.
   const first = command<string[]>('ZRANGE', key, '0', '1', 'WITHSCORES');
-  const slots: Slots = {
+  const slots: StoredSlots = {
     total: 0,
     mayBeNew: false,
     lifeMs: 0,

@@ -9,8 +9,14 @@ export function integer(value: number): string {
   return string.format('%d', Math.ceil(value));
 }
 
+let lastExact: number | undefined;
+let lastText = '';
+
+/** Formats a number with all its digits. That is slow, and most steps of a batch format the same time. */
 export function exact(value: number): string {
-  return string.format('%.17g', value);
+  if (value !== lastExact) lastText = string.format('%.17g', value);
+  lastExact = value;
+  return lastText;
 }
 
 export function timeToLive(ms: number): string {
