@@ -21,6 +21,9 @@ const MAX_REFUSALS = 10;
 const ONLY_A_SHARE =
   "The shared store is unreachable, so these figures are this instance's share of each limit, and not the caller's whole usage.";
 
+const PLAN_UNKNOWN =
+  "This process has not looked this caller up, so it shows every tier and none of the caller's own limits. The usage is right. To see the real limits, give an API key.";
+
 /** Performs the action, and returns the caller's counters. No error repeats the key, which may be a credential. */
 export async function performAction(action: AdminAction, body: unknown, poller: Poller): Promise<CallerView> {
   if (!isRecord(body)) throw new OptionError(`the body is not a JSON object: ${BODY_FIX}`);
@@ -43,7 +46,7 @@ export async function performAction(action: AdminAction, body: unknown, poller: 
       (longest, { bannedMs }) => Math.max(longest, bannedMs),
       action === 'ban' && isEverywhere ? await bans.leftEverywhere(client) : 0,
     );
-  const granted = action === 'grant' ? await found[0]?.grant(limit, toNumber(body.amount), body.id) : undefined;
+  const granted = action === 'grant' ? await found[0]?.grant(limit, readAmount(body.amount), body.id) : undefined;
   if (action !== 'inspect' && action !== 'grant') {
     if (isEverywhere) await bans.setEverywhere(client, banMs);
     await mapInSteps(found, (counters) =>
@@ -61,13 +64,14 @@ export async function performAction(action: AdminAction, body: unknown, poller: 
   const key = (rule === undefined ? client : undefined) ?? (keys[0] as string);
   const view: CallerView = {
     key,
-    counters: counters.map(({ guessed: _guessed, ...counter }) => counter),
+    counters: counters.map(({ guessed: _guessed, isPlanUnknown: _isPlanUnknown, ...counter }) => counter),
     canBanEverywhere: key === client,
     bannedEverywhereMs: isListed ? await bans.leftEverywhere(client) : 0,
     refusals: refusals.slice(0, MAX_REFUSALS),
     warnings: isStoreDown ? [ONLY_A_SHARE] : [],
     ...(granted !== undefined && { granted }),
   };
+  if (own.some(({ isPlanUnknown }) => isPlanUnknown) && action === 'inspect') view.warnings.push(PLAN_UNKNOWN);
   if (missing.length > 0 && action === 'inspect') {
     const names = missing.map(({ host, pid }) => `${host} (pid ${pid})`);
     view.warnings.push(`The refusals made on ${new Intl.ListFormat('en').format(names)} could not be read.`);
@@ -96,6 +100,12 @@ function keepRelevant(counters: readonly FoundCounter[]): readonly FoundCounter[
 function readKey(key: unknown): string {
   if (typeof key === 'string' && key.trim() !== '' && key.length <= MAX_KEY_LENGTH) return key.trim();
   throw new OptionError(`key must be text of 1 to ${MAX_KEY_LENGTH} characters, such as an address or a caller's name`);
+}
+
+/** A comma is refused, because some write 1,500 for one and a half. */
+function readAmount(amount: unknown): unknown {
+  if (typeof amount === 'string' && amount.includes(',')) throw invalid('amount', amount, 'write it with no comma');
+  return toNumber(amount);
 }
 
 function readBan(key: string, duration: unknown): number {

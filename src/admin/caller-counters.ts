@@ -107,6 +107,7 @@ async function read(
     dryRun,
     degraded: answer.degraded,
     guessed,
+    isPlanUnknown,
   };
 }
 

@@ -71,7 +71,7 @@ export function notesOn({ bannedMs, resetMs, granted, dryRun, degraded }: Counte
     bannedMs > 0
       ? `banned for ${formatTimeLeft(bannedMs)}`
       : resetMs
-        ? `whole again in ${formatTimeLeft(resetMs)}`
+        ? `fully available in ${formatTimeLeft(resetMs)}`
         : '',
     granted ? `${formatAmount(granted)} granted` : '',
     dryRun ? 'dry run' : '',

@@ -49,8 +49,8 @@ export interface AdminHandlerSettings {
   /** Every path starts with this prefix, which has no final slash. */
   readonly base: string;
   readonly clock: Clock;
-  /** This is called after each reset, ban and unban. */
-  readonly onChange: (action: AdminAction, view: CallerView) => void;
+  /** This is called after each reset, ban, unban and grant. */
+  readonly onChange: (action: AdminAction, view: CallerView, body: Record<string, unknown>) => void;
   readonly onError: (error: unknown) => void;
 }
 
@@ -119,7 +119,7 @@ export class AdminHandler {
   private async perform(action: AdminAction, body: unknown, poller: Poller): Promise<CallerView> {
     const view = await performAction(action, body, poller);
     if (action === 'grant') this.quotas.changed();
-    if (action !== 'inspect') this.settings.onChange(action, view);
+    if (action !== 'inspect') this.settings.onChange(action, view, body as Record<string, unknown>);
     return view;
   }
 

@@ -5,6 +5,7 @@ import { INVALIDATION_DELAY_MS } from '../rules/identify/lookup/invalidations.js
 import type { ForgetTarget } from '../rules/identify/lookup/lookup.js';
 import { crossChecked, discreetFix, mapping, secret } from '../rules/schema/fields.js';
 import { apiKeyHash } from '../rules/schema/settings.js';
+import { statedNameIn } from './looked-up-caller.js';
 import type { AdminTarget } from './target.js';
 
 const invalidation = crossChecked(
@@ -17,12 +18,17 @@ const invalidation = crossChecked(
 
 /** Drops a caller or a key from the caches of all instances on the store, and resolves once that holds everywhere. */
 export async function invalidate(target: AdminTarget, request: unknown, clock: Clock): Promise<void> {
-  const { caller, apiKey = '', sha256: hash = sha256(apiKey, 'hex') } = invalidation.parse(request);
-  const forgotten: ForgetTarget = caller === undefined ? { sha256: hash } : { name: caller };
+  const { caller, apiKey = caller ?? '', sha256: hash = sha256(apiKey, 'hex') } = invalidation.parse(request);
+  // Other commands take a name, `caller:NAME` or an API key in the same place. Dropping all three does no harm, whereas
+  // dropping the wrong one would leave a revoked key working.
+  const names = caller === undefined ? [] : new Set([caller, statedNameIn(caller) ?? caller]);
+  const forgotten: ForgetTarget[] = [{ sha256: hash }, ...Array.from(names, (name) => ({ name }))];
   const ruleSets = target.ruleSets().flatMap(({ rules }) => (rules.lookup === undefined ? [] : rules));
   if (ruleSets.length === 0) throw new OptionError('there is no callerLookup, so nothing is cached');
   const lookups = new Map(ruleSets.map(({ lookup }) => [lookup?.cache, lookup]));
-  const reached = await Promise.all([...lookups.values()].map((lookup) => lookup?.forget(forgotten)));
+  const reached = await Promise.all(
+    [...lookups.values()].flatMap((lookup) => forgotten.map((each) => lookup?.forget(each))),
+  );
   if (reached.includes(false)) throw new RejectedError('store-unavailable');
   if (target.status.processes > 1 || ruleSets.some(({ engine }) => engine.store.shared)) {
     await new Promise<void>((resolve) => clock.after(INVALIDATION_DELAY_MS, resolve));

@@ -70,4 +70,6 @@ export interface CallerCounters {
 export interface FoundCounter extends CounterView {
   /** If true, any text would have produced a key here, so the counter is relevant only if it shows usage. */
   readonly guessed: boolean;
+  /** If true, only the caller's name is known, and not its tier or its own limits. */
+  readonly isPlanUnknown?: boolean | undefined;
 }

@@ -11,6 +11,6 @@ export async function grantCommand(rule: string, key: string, amount: string, op
   const result = view.granted
     ? `The allowance of ${view.key} is raised by ${amount} for this period.`
     : `${view.key} already has a grant with that id, so ${amount} is not added.`;
-  if (!options.json) console.log(`${printable(result)} The caller now stands at:\n`);
+  if (!options.json) console.log(`${printable(result)} Its usage is now:\n`);
   printCounters(view, options);
 }

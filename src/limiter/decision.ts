@@ -85,18 +85,23 @@ export function findDeciding(items: readonly Item[], answers: readonly Answer[])
 
 /** Returns how much of a quota's allowance is left, which leaves out any overage that may still pass. */
 export function allowanceOf(
-  { settings, slack }: NamedLimit,
+  { settings }: NamedLimit,
   { granted = 0, inUse }: StoreAnswer,
 ): { allowance: number; remaining: number } {
-  const allowance = settings.limit + granted;
-  return { allowance, remaining: Math.max(0, Math.floor(allowance - inUse + slack)) };
+  const allowance = tidy(settings.limit + granted);
+  return { allowance, remaining: Math.max(0, tidy(allowance - inUse)) };
 }
 
 /** Returns how far a key's usage is beyond a quota's allowance. In an outage that is not known, and it returns 0. */
 export function overageOf(item: Item, answer: StoreAnswer | undefined): number {
   if (answer === undefined || answer.degraded || !allowsOverage(item)) return 0;
   const excess = answer.inUse - (item.limit as NamedLimit).settings.limit - (answer.granted ?? 0);
-  return excess > 1e-9 ? excess : 0;
+  return excess > 1e-9 ? tidy(excess) : 0;
+}
+
+/** Removes the rounding error that a sum of fractional costs gathers, so that 0.1 + 0.2 is shown as 0.3. */
+export function tidy(amount: number): number {
+  return Number.isInteger(amount) ? amount : Number(amount.toFixed(9));
 }
 
 function allowsOverage({ limit }: Item): boolean {

@@ -66,7 +66,7 @@ export const METRICS = {
   'gate.in_flight': upDownCounter('slot', ['gate'], 'The cost of the calls that hold a slot.'),
   'gate.queued': upDownCounter('call', ['gate'], 'Calls that wait for a slot.'),
   'gate.admissions': counter('call', ['gate', 'priority'], 'Calls that got a slot.'),
-  'gate.refusals': counter('call', ['gate', 'priority', 'reason'], 'Calls that a gate turned away.'),
+  'gate.refusals': counter('call', ['gate', 'priority', 'reason'], 'Calls that a gate shed.'),
   'gate.wait.duration': histogram(['gate'], 'How long admitted calls waited.'),
   'gate.service_time': gauge('s', 'mean', ['gate'], 'The recent mean time for which a slot is held.'),
   'gate.loop_delay': gauge('s', 'max', ['gate'], 'How late the event loop last was, if the gate watches it.'),

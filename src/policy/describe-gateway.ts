@@ -54,7 +54,7 @@ function describeRoute(route: RouteSettings, requests: string, describeLimits: L
         );
   const details = [
     targets.length > 1 &&
-      `The upstreams take turns, and a dead one is left out for ${formatDuration(route.leaveOutMs)}.`,
+      `The upstreams take turns, and one that fails is left out for ${formatDuration(route.leaveOutMs)}.`,
     healthCheck && `Asks each server for ${healthCheck.path} every ${formatDuration(healthCheck.everyMs)}.`,
     route.protocol === 'http2' && 'Speaks HTTP/2 to the upstream.',
     config.api !== undefined &&
@@ -100,7 +100,7 @@ function describeAccounts({ config, maxWaitMs }: RouteSettings, describeLimits: 
   });
   const outcome = maxWaitMs === 0 ? 'gets 429' : `waits for up to ${formatDuration(maxWaitMs)}`;
   return [
-    `Each upstream is an account, which a 429 rests for all callers. If none has room, a request ${outcome}.`,
+    `Each upstream is an account, which is paused for all callers after a 429. If none has room, a request ${outcome}.`,
     ...accounts,
   ];
 }

@@ -59,7 +59,7 @@ test('puts routes in plain words, with what they take from the gateway', () => {
   expect(describePolicy(policy)).toContain(`Gateway on 127.0.0.1:8080
   old: Answers requests for /v0/** with 403.
   Sends requests for /api/** to http://a.test (weight 2) and http://b.test (weight 1).
-    The upstreams take turns, and a dead one is left out for 10 seconds.
+    The upstreams take turns, and one that fails is left out for 10 seconds.
     Only known callers pass; others get 401.
     The path loses /api, and goes under /v1.
     Waits 20 seconds for a response, and takes request bodies of up to 10 MB.

@@ -21,7 +21,7 @@ export const policyFile = crossChecked(
       $schema: text.optional(),
       store: store
         .optional()
-        .describe('A Redis or PostgreSQL URL, or a mapping of store options. Default: the embedded store.'),
+        .describe('A Redis or PostgreSQL URL, or a mapping of store options. Default: the memory store.'),
       ...policyFields,
       callerLookup: callerLookup.optional().describe('Finds the callers whose keys are not in callers.'),
       rules: policyFields.rules.optional(),

@@ -79,7 +79,7 @@ export const store: Schema<StoreConfig> = union([
 
 export type StoreConfig = Infer<typeof options>;
 
-/** A store's kind follows from its URL, or else from the first field that the embedded store lacks. */
+/** A store's kind follows from its URL, or else from the first field that the memory store lacks. */
 export function kindOf(config: { url?: unknown } = {}): keyof typeof KINDS {
   if (isPostgresUrl(config.url)) return 'PostgreSQL';
   const telling = Object.keys(config).find((field) => !KINDS.embedded.includes(field) && field in fields);

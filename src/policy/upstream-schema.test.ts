@@ -47,7 +47,7 @@ test('puts accounts in plain words, with no value of a header', () => {
   expect(describePolicy(parse(route))).toContain(`
     Sets the request header x-team.
     Removes the request header cookie.
-    Each upstream is an account, which a 429 rests for all callers. If none has room, a request waits for up to 10 seconds.
+    Each upstream is an account, which is paused for all callers after a 429. If none has room, a request waits for up to 10 seconds.
     Account main:
       Sets the request header authorization.
       tokens: At most 9,000 in any minute. It counts the tokens of LLM calls, reserved first and settled from the response.

@@ -46,7 +46,7 @@ export function notesOnLogs(
     refusedAlready > 0 &&
       `The logs hold ${counted(refusedAlready, 'answer')} of 429, so a limit has already shaped this traffic.`,
     uncounted > 0 &&
-      `The gateway turned away ${counted(uncounted, 'request')} for a bad host or too large a body. No rule counts those, and they are among the allowed.`,
+      `The gateway refused ${counted(uncounted, 'request')} for a bad host or too large a body. No rule counts those, and they are among the allowed.`,
   );
 }
 

@@ -59,7 +59,7 @@ export function reportHealth(store: Store, log: Log, isWorker = false): void {
 /** Names each counter, so that an operator can still bill for the usage. A rule's keys hold no credentials. */
 export function reportUnpaid(log: Log, usage: readonly UnpaidUsage[]): void {
   for (let at = 0; at < usage.length; at += UNPAID_PER_LINE) {
-    log.error('Usage from an outage could not be repaid to the shared store', {
+    log.error('Usage from an outage could not be added to the shared store', {
       usage: usage.slice(at, at + UNPAID_PER_LINE),
     });
   }

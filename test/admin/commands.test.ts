@@ -20,7 +20,7 @@ test('inspect shows a caller, and reset lets it in again', async () => {
     code: 0,
     stdout: [
       'rule  limit  key          terms       usage',
-      'api   api    caller:acme  2 per hour  2 used, 0 left; whole again in 1 h\n',
+      'api   api    caller:acme  2 per hour  2 used, 0 left; fully available in 1 h\n',
     ].join('\n'),
   });
   const { stdout } = await run(['reset', '*', 'acme', '--json', '--admin', new URL(admin.url).port]);

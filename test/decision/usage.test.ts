@@ -90,7 +90,7 @@ async function setUp(base = {}) {
 const brief = ({ rows }) =>
   rows.map(({ caller, rule, allowance, used, overage }) => [caller, rule, allowance, used, overage].join(' '));
 
-describe.each([['the embedded store', () => ({})], ...(REDIS ? [['Redis', () => ({ store: inRedis() })]] : [])])(
+describe.each([['the memory store', () => ({})], ...(REDIS ? [['Redis', () => ({ store: inRedis() })]] : [])])(
   'on %s',
   (_, settings) => {
     test("the record outlasts a reset, a restart, a change of plan, the caller's removal and the month", async () => {

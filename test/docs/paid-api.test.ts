@@ -34,4 +34,15 @@ test.skipIf(!POSTGRES)('the guide to a paid API works from start to finish', asy
   await shown('invalidate');
   expect((await get()).status).toBe(401);
   expect((await shown('usage')).stdout).toMatch(/^acme,api,monthly,.*,6000,1,0\r?$/m);
+
+  for (const [text, revoked, status] of [
+    ['try-this-key', false, 200],
+    ['caller:acme', true, 401],
+  ]) {
+    await database.query(`update api_keys set revoked = ${revoked}`);
+    await run(['invalidate', text], env);
+    expect((await get()).status).toBe(status);
+  }
+  expect(JSON.stringify(await run(['inspect', 'api', 'acme'], env))).toContain('has not looked this caller up');
+  expect((await run(['grant', 'api', 'acme', '1,000'], env)).stderr).toContain('write it with no comma');
 });

@@ -18,7 +18,7 @@ export function imported(kind, file, { env = {}, name = 'in.yaml', ...options } 
   return { yaml: policy, notes: notes.join('\n'), policy: parsed, routes };
 }
 
-/** Starts a real gateway on virtual time, with the embedded store. Every upstream is the same server on loopback. */
+/** Starts a real gateway on virtual time, with the memory store. Every upstream is the same server on loopback. */
 export async function gatewayFor(kind, file, options) {
   const result = imported(kind, file, options);
   const url = await httpServer((request, response) => response.end(request.url));

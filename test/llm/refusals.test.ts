@@ -235,3 +235,32 @@ test("a caller cannot list the account's objects, but can use one whose id it kn
   expect(statuses).toEqual(expected);
   expect(gateway.requests).toHaveLength(5);
 });
+
+test('a budget of less than one unit is shown with its decimals', async () => {
+  const gateway = await startLlm({ limits: { spend: quota(0.05, 'price') } });
+  const { headers } = await gateway.post(CHAT, chat);
+  const [shown] = JSON.parse((await gateway.call({ path: '/usage', headers: gateway.headers })).text).quotas;
+  expect(headers['x-quota-limit']).toBe('0.05');
+  expect(Number(headers['x-quota-remaining'])).toBeGreaterThan(0.04);
+  expect(shown.remaining).toBeCloseTo(0.05 - billed(gateway.bill).spend, 9);
+});
+
+test.each([
+  [3, '2'],
+  ['unlimited', undefined],
+])("a caller in an overage of %s is not told by the provider's headers to stop", async (overage, remaining) => {
+  const gateway = await startLlm({ limits: { monthly: { ...quota(1), overage } } });
+  await gateway.post(CHAT, chat);
+  const { status, headers } = await gateway.post(CHAT, chat);
+  expect([status, headers['x-ratelimit-remaining-requests']]).toEqual([200, remaining]);
+});
+
+test('a banned caller is told of its ban, and not of a spent quota', async () => {
+  const gateway = await startLlm({ limits: { rate: { limit: 1, per: '1m', ban: '1h' } } });
+  await gateway.post(CHAT, chat);
+  const { text, headers } = await gateway.post(CHAT, chat);
+  expect([JSON.parse(text).error, headers['x-should-retry']]).toMatchObject([
+    { code: 'rate_limit_exceeded', message: expect.stringContaining('is banned') },
+    'false',
+  ]);
+});

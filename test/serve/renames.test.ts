@@ -62,7 +62,7 @@ async function site(server, limit = QUOTA) {
   };
 }
 
-const EMBEDDED = ['the embedded store', async () => undefined];
+const EMBEDDED = ['the memory store', async () => undefined];
 const SHARED = [...(REDIS ? [['Redis', startRedis]] : []), ...(POSTGRES ? [['PostgreSQL', startPostgres]] : [])].map(
   ([name, start]) => [name, () => started(start)],
 );

@@ -99,8 +99,8 @@ describe.skipIf(!REDIS)('on Redis', () => {
 });
 
 describe.each([
-  ['the embedded store', async () => undefined, '1'],
-  ['the embedded store with workers', async () => undefined, '2'],
+  ['the memory store', async () => undefined, '1'],
+  ['the memory store with workers', async () => undefined, '2'],
   ...(REDIS ? [['Redis', async () => (await openRedis()).store, '1']] : []),
 ])('a reload on %s', (_name, openStore, workers) => {
   const log = { algorithm: 'sliding-log', limit: 20, per: '30d' };

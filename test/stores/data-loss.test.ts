@@ -222,7 +222,7 @@ describe.skipIf(!REDIS)('the store', () => {
     await takeMany(limiterOn(unheard, QUOTA), 'secret', 4);
     await Promise.all([heard.store.close(), unheard.close()]);
     expect(reports).toEqual([[{ scope: 'test/default', key: 'k', amount: 3 }]]);
-    expect(logged.mock.calls.at(-1)).toEqual([expect.stringMatching(/could not be repaid.*: 4 of test\/default$/)]);
+    expect(logged.mock.calls.at(-1)).toEqual([expect.stringMatching(/could not be added.*: 4 of test\/default$/)]);
     logged.mockRestore();
   });
 

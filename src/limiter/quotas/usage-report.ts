@@ -4,6 +4,7 @@ import { memoized } from '../../base/memo.js';
 import { pause } from '../../base/next-task.js';
 import type { ListedCounter } from '../../stores/store.js';
 import { DAY_MS } from '../calendar.js';
+import { tidy } from '../decision.js';
 import type { Engine } from '../engine.js';
 import {
   adoptedId,
@@ -149,9 +150,4 @@ function overageOf(segments: readonly Segment[], granted: number, erased: readon
 
 function sum(amounts: readonly number[]): number {
   return amounts.reduce((total, amount) => total + amount, 0);
-}
-
-/** Removes the rounding error that a sum of fractional costs gathers, so that 0.1 + 0.2 is listed as 0.3. */
-export function tidy(amount: number): number {
-  return Number.isInteger(amount) ? amount : Number(amount.toFixed(9));
 }

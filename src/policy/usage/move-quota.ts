@@ -5,12 +5,13 @@ import { RETRY_HINT_MS } from '../../algorithms/charge.js';
 import { FITS, OVER } from '../../algorithms/counter.js';
 import { RejectedError } from '../../base/errors.js';
 import { mapInSteps } from '../../base/in-steps.js';
+import { tidy } from '../../limiter/decision.js';
 import type { Engine } from '../../limiter/engine.js';
 import type { NamedLimit } from '../../limiter/limit.js';
 import { checkStored, eventItem, type QuotaCounter, readStored } from '../../limiter/quotas/events.js';
 import { type EventKind, eventScope, movedScope } from '../../limiter/quotas/scopes.js';
 import { grantedLimit, sideLimit } from '../../limiter/quotas/side-limits.js';
-import { listQuotas, tidy } from '../../limiter/quotas/usage-report.js';
+import { listQuotas } from '../../limiter/quotas/usage-report.js';
 import { createOperation, type Item, type StoreAnswer } from '../../stores/store.js';
 import { markAdopted } from './earlier-usage.js';
 

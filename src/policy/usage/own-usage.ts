@@ -1,13 +1,12 @@
-import { allowanceOf, overageOf } from '../../limiter/decision.js';
+import { allowanceOf, overageOf, tidy } from '../../limiter/decision.js';
 import { spanAt } from '../../limiter/quotas/side-limits.js';
-import { tidy } from '../../limiter/quotas/usage-report.js';
 import type { Caller } from '../../rules/identify/callers.js';
 import { nameTest } from '../../rules/match/matcher.js';
 import type { Rule } from '../../rules/rule.js';
 import type { RuleSet } from '../../rules/rule-set.js';
 import type { StoreAnswer } from '../../stores/store.js';
 
-/** Where a caller stands on one quota. */
+/** A caller's usage of one quota. */
 export interface OwnQuota {
   rule: string;
   limit: string;
@@ -44,7 +43,7 @@ export async function readOwnUsage({ rules, engine }: RuleSet, caller: Caller): 
       allowance,
       used: tidy(answer.inUse),
       remaining,
-      overage: tidy(overageOf(item, answer)),
+      overage: overageOf(item, answer),
     };
   });
   return { caller: caller.name, tier: caller.tier ?? null, quotas };

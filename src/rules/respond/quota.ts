@@ -22,14 +22,16 @@ export function addQuotaHeaders(headers: string[], { items, answers }: RuleCharg
   const [item, answer] = [items[shown] as RuleCharge['item'], answers[shown] as StoreAnswer];
   const { allowance, remaining } = allowanceOf(item.limit, answer);
   const end = item.limit.calendar.find((boundary) => boundary > answer.at) ?? answer.at;
+  // A budget in money may be less than one unit, so it keeps its decimals.
+  const [down, up] = item.usageCost === 'price' ? [Number, Number] : [Math.floor, Math.ceil];
   headers.push(
     'X-Quota-Limit',
-    `${Math.floor(allowance)}`,
+    `${down(allowance)}`,
     'X-Quota-Remaining',
-    `${remaining}`,
+    `${down(remaining)}`,
     'X-Quota-Reset',
     `${wholeSeconds(end)}`,
   );
   const overage = overageOf(item, answer);
-  if (overage > 0) headers.push('X-Quota-Overage', `${Math.ceil(overage)}`);
+  if (overage > 0) headers.push('X-Quota-Overage', `${up(overage)}`);
 }

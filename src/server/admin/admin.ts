@@ -30,10 +30,11 @@ export function openAdmin(
     auth: () => authOf(target.loaded),
     base: '',
     clock,
-    onChange: (action, { key, counters }) =>
+    onChange: (action, { key, counters, granted }, { amount, id }) =>
       log.info(`A caller was ${PAST_TENSE[action]}`, {
         rules: [...new Set(counters.map(({ rule }) => rule))],
         keys: [...new Set([key, ...counters.map((counter) => counter.key)])],
+        ...(action === 'grant' && { amount: granted ? amount : 0, id }),
       }),
     onError: (error) => log.warn('admin', 'An admin request failed', { err: error }),
   });

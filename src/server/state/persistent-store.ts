@@ -21,7 +21,7 @@ import type { Persistable } from './state-file.js';
 import { type StateFileNeed, StateSaver } from './state-saver.js';
 
 /**
- * Keeps the embedded store in a file. Durable limits and bans are saved as they change, and all other limits at a clean
+ * Keeps the memory store in a file. Durable limits and bans are saved as they change, and all other limits at a clean
  * stop. The file is not created until there is something to keep.
  */
 export class PersistentStore implements InProcessStore, Persistable {

@@ -39,7 +39,7 @@ export class SharedUsage implements Persistable {
   private readonly owed = new Map<string, UsageRow & { readonly owed: DebtRow }>();
   private unsaved: SavedUsage[] = [];
   private instances = 1;
-  /** These tables were left in the same file by the embedded store. They are kept until they expire. */
+  /** These tables were left in the same file by the memory store. They are kept until they expire. */
   private readonly embedded = new TableRegistry();
 
   constructor(path: string, log: Log, clock: Clock = systemClock) {
@@ -88,7 +88,10 @@ export class SharedUsage implements Persistable {
       amount: owed[4],
     }));
     if (!this.saver.isWorking) reportUnpaid(this.log, usage);
-    else this.log.info(`What ${usage.length} counters owe the shared store is kept in ${this.saver.path}`);
+    else
+      this.log.info(
+        `The shared store lacks the latest usage of ${usage.length} counters, which is saved in ${this.saver.path}`,
+      );
   }
 
   load({ shared, ...snapshot }: StatePart): void {

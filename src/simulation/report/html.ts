@@ -30,8 +30,7 @@ const TERMS = {
   goodput: 'The answers that came before their caller gave up. Work on any other call is wasted.',
   'p50, p99': 'The times within which half, and 99%, of those answers came. A gap in a line means that none came.',
   'concurrency limit': 'The calls that the gate lets in at once. The service has room for as many as it has workers.',
-  'refused, timed out':
-    "The calls that were turned away, and those whose caller gave up. A call's last attempt counts.",
+  'refused, timed out': "The calls that were refused, and those whose caller gave up. A call's last attempt counts.",
   'sent/call': 'The attempts that were sent for each call. More than 1 means retries.',
 };
 

@@ -57,6 +57,6 @@ export class Health {
     const totals = new Map<string, number>();
     for (const { scope, amount } of usage) totals.set(scope, (totals.get(scope) ?? 0) + amount);
     const list = Array.from(totals, ([scope, amount]) => `${amount} of ${scope}`).slice(0, SHOWN);
-    console.warn(`headgate: usage from an outage could not be repaid to the shared store: ${list.join(', ')}`);
+    console.warn(`headgate: usage from an outage could not be added to the shared store: ${list.join(', ')}`);
   }
 }

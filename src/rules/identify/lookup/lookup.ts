@@ -57,7 +57,7 @@ export class CallerLookup {
   ) {
     this.cache = cache;
     this.source = new CallerSource(settings.find, settings.concurrency ?? DEFAULT_CONCURRENCY, clock);
-    this.rows = new RowReader(names, (message) => this.warnSeldom(message));
+    this.rows = new RowReader(names, (message, example) => this.warnSeldom(message, example));
     this.clock = clock;
     this.cacheMs = readDuration('callerLookup.cache', settings.cache ?? DEFAULT_CACHE);
     this.staleMs = readDuration('callerLookup.staleIfError', settings.staleIfError ?? DEFAULT_STALE_IF_ERROR);
@@ -189,10 +189,10 @@ export class CallerLookup {
     return entry.caller;
   }
 
-  private warnSeldom(message: string): void {
+  private warnSeldom(message: string, example = ''): void {
     const now = this.clock.now();
     if (now < (this.warnedAt.get(message) ?? -Infinity) + REPEAT_WARNING_MS) return;
     this.warnedAt.set(message, now);
-    this.warn(message);
+    this.warn(message + example);
   }
 }

@@ -9,12 +9,15 @@ import { type Caller, createCaller } from '../callers.js';
 
 const FIELDS = ['name', 'tier', 'priority', 'limits', 'anchor'];
 
+/** Many rows may have one fault, so the `example` that names a row is given apart from the message. */
+type Warn = (message: string, example?: string) => void;
+
 /** Turns what a lookup has returned into a caller. */
 export class RowReader {
   private readonly names: PlanNames;
-  private readonly warn: (message: string) => void;
+  private readonly warn: Warn;
 
-  constructor(names: PlanNames, warn: (message: string) => void) {
+  constructor(names: PlanNames, warn: Warn) {
     this.names = names;
     this.warn = warn;
   }
@@ -25,14 +28,19 @@ export class RowReader {
     if (!isRecord(row)) throw new OptionError("it is not an object: return one such as { name: 'acme' }, or nothing");
     const { name, ...settings } = callerRow.parse(this.fieldsOf(row));
     const { tiers, limits } = this.names;
+    const example = ` (seen in the row of ${showName(name)})`;
     if (settings.tier !== undefined && tiers.size > 0 && !tiers.has(settings.tier)) {
       const advice = suggest(settings.tier, [...tiers]);
       this.warn(
         `callerLookup gave the tier ${showName(settings.tier)}, which no rule has, so the default applies: ${advice}`,
+        example,
       );
     }
     for (const limit of Object.keys(settings.limits ?? {}).filter((own) => !limits.has(own))) {
-      this.warn(`callerLookup gave a limit ${showName(limit)}, which no rule counts by caller, so it has no effect`);
+      this.warn(
+        `callerLookup gave a limit ${showName(limit)}, which no rule counts by caller, so it has no effect`,
+        example,
+      );
     }
     return createCaller(name, lookedUpKey(name), settings);
   }

@@ -50,7 +50,7 @@ export class HttpListener {
         const response = respondOn(request, socket, early);
         if (response !== undefined) accept(request, response, 'websocket');
       })
-      .on('drop', () => log.warn('connections', 'A connection was turned away, since gateway.maxConnections are open'));
+      .on('drop', () => log.warn('connections', 'A connection was refused, since gateway.maxConnections are open'));
   }
 
   listen(): Promise<string> {

@@ -1,7 +1,6 @@
 // Tells callers about their own limits, in the terms that their provider's SDK and its users expect.
 import { Charge, isSlot } from '../../../limiter/charge.js';
-import { allowanceOf } from '../../../limiter/decision.js';
-import { tidy } from '../../../limiter/quotas/usage-report.js';
+import { tidy } from '../../../limiter/decision.js';
 import type { LimitResult, Outcome } from '../../../rules/enforce/outcome.js';
 import type { PlannedCharge } from '../../../rules/plan/charge-plan.js';
 import { isLongLimit, type StoreAnswer } from '../../../stores/store.js';
@@ -20,7 +19,7 @@ export function limitHeaders(provider: Provider, outcome: Outcome): string[] {
   const tightest = new Map<string, Headroom>();
   charge.items.forEach((item, index) => {
     const kind = kindOf(item);
-    if (kind === undefined || isSlot(item) || item.limit.settings.limit === Infinity) return;
+    if (kind === undefined || isSlot(item) || item.limit.capacity === Infinity) return;
     const name = provider.limitNames[kind];
     const headroom = headroomOf(item, charge.answers[index] as StoreAnswer);
     if (headroom.remaining < (tightest.get(name)?.remaining ?? Infinity)) tightest.set(name, headroom);
@@ -30,11 +29,9 @@ export function limitHeaders(provider: Provider, outcome: Outcome): string[] {
   return headers;
 }
 
-function headroomOf({ limit }: PlannedCharge, answer: StoreAnswer): Headroom {
-  const { resetMs } = answer;
-  if (limit.algorithm !== 'quota') return { limit: Math.floor(limit.size), remaining: answer.remaining, resetMs };
-  const { allowance, remaining } = allowanceOf(limit, answer);
-  return { limit: Math.floor(allowance), remaining, resetMs };
+/** Clients pause when nothing remains, so a quota's overage counts as room. */
+function headroomOf({ limit }: PlannedCharge, { granted = 0, remaining, resetMs }: StoreAnswer): Headroom {
+  return { limit: Math.floor(limit.size + granted), remaining, resetMs };
 }
 
 /** Providers tell such a call from a spent budget, since a smaller one would pass. */
@@ -47,9 +44,8 @@ export function explainDenial(result: LimitResult): string {
   const { item, decision } = result;
   const answer = result instanceof Charge ? result.answers[result.deciding] : undefined;
   const subject = `The limit '${item.limit.name}'`;
-  if (item.usageCost === undefined || answer === undefined || decision.reason === 'banned') {
-    return `${subject} has been reached.`;
-  }
+  if (decision.reason === 'banned') return 'This caller is banned for a time.';
+  if (item.usageCost === undefined || answer === undefined) return `${subject} has been reached.`;
   if (isTooLargeForRate(result)) {
     return `Request too large for the limit '${item.limit.name}': Limit ${decision.limit}, Requested ${item.cost}.`;
   }

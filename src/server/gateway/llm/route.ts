@@ -122,7 +122,7 @@ export class LlmRoute {
     const denial = outcome.kind === 'denied' && refusal.status === 429 ? outcome.result : undefined;
     const message = denial === undefined ? refusal.message : `${explainDenial(denial)} ${refusal.message}`;
     const isTooLarge = denial === undefined ? refusal === TOO_COSTLY : isTooLargeForRate(denial);
-    const isSpent = isLongWait(refusal) && !isTooLarge;
+    const isSpent = isLongWait(refusal) && !isTooLarge && denial?.decision.reason !== 'banned';
     return JSON.stringify(this.provider.errorBody({ ...refusal, message }, denial && kindOf(denial.item), isSpent));
   }
 
