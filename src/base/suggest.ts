@@ -5,6 +5,7 @@ export function suggest(word: unknown, choices: readonly string[]): string {
 }
 
 export function nearMiss(word: unknown, choices: readonly string[]): string | undefined {
+  if (typeof word === 'object') return undefined;
   const typed = String(word).slice(0, 64).toLowerCase();
   let nearest: string | undefined;
   // A near miss has one slip, or two in a word of eight letters or more.

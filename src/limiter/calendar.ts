@@ -54,9 +54,9 @@ export function boundariesAround(now: number, period: Period, timeZone: string, 
 function cycleStart(anchor: number, period: Period, cycle: number): number {
   if (period === 'day' || period === 'week') return anchor + cycle * PERIOD_MS[period];
   const date = new Date(anchor);
-  const year = date.getUTCFullYear();
-  const month = date.getUTCMonth() + cycle * (period === 'year' ? 12 : 1);
-  return Math.min(Date.UTC(year, month, date.getUTCDate()), Date.UTC(year, month + 1, 0));
+  // Months are counted from 2000, because `Date.UTC` takes a year below 100 for one of the 1900s.
+  const month = 12 * (date.getUTCFullYear() - 2000) + date.getUTCMonth() + cycle * (period === 'year' ? 12 : 1);
+  return Math.min(Date.UTC(2000, month, date.getUTCDate()), Date.UTC(2000, month + 1, 0));
 }
 
 /** Returns the first instant of a date in a zone, even where daylight saving skips or repeats midnight. */

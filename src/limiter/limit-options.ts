@@ -203,7 +203,7 @@ function readPeriod(field: string, value: unknown): Period {
 }
 
 function readPer(field: string, value: unknown): number {
-  const calendar = /month|year|\dM$/.test(String(value));
+  const calendar = typeof value === 'string' && /month|year|\dM$/.test(value);
   return readPositiveDuration(
     field,
     value,

@@ -1,5 +1,5 @@
 /** A string or comment may run to the end of the text, so that an unclosed one is not scanned again and again. */
-const STRING_OR_COMMENT = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|\/\/.*|\/\*[\s\S]*?(?:\*\/|$)/g;
+const STRING_OR_COMMENT = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|\/\/[^\r\n]*|\/\*[\s\S]*?(?:\*\/|$)/g;
 const LAST_COMMA = /,(?=\s*[\]}])/g;
 
 /**
@@ -8,7 +8,9 @@ const LAST_COMMA = /,(?=\s*[\]}])/g;
  */
 export function withoutJsonComments(text: string): string {
   if (!/^\s*[{[/]/.test(text)) return text;
-  const bare = text.replace(STRING_OR_COMMENT, (found) => (found.startsWith('"') ? found : found.replace(/./g, ' ')));
+  const bare = text.replace(STRING_OR_COMMENT, (found) =>
+    found.startsWith('"') ? found : found.replace(/[^\r\n]/g, ' '),
+  );
   return bare !== text && isJson(bare.replace(LAST_COMMA, '')) ? bare : text;
 }
 

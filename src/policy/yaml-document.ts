@@ -75,7 +75,7 @@ function likelyCauses(text: string, errors: readonly YAMLError[], all: YamlSynta
   const noBreakSpace = (offset: number): YamlSyntaxError[] =>
     offset < 0 ? [] : [{ offset, message: 'This is a no-break space: use a plain one' }];
   // Lines that are indented with no-break spaces can be valid YAML, in which nothing is nested.
-  if (all.length === 0) return noBreakSpace(text.search(/^\u00a0[\u00a0 ]*[^\s#]/m));
+  if (all.length === 0) return noBreakSpace(text.search(/(?<=^|\n)\u00a0[\u00a0 ]*[^\s#]/));
   const fence = text.search(FENCE);
   if (fence >= 0)
     return [{ offset: fence, message: 'This is a Markdown fence: remove it, and the one that matches it' }];

@@ -1,14 +1,17 @@
-/** Matches a string, a quoted name or a comment, so that the last group finds only real parameters. */
-const PARAMETER = /'[^']*'|"[^"]*"|--.*|\/\*[\s\S]*?\*\/|(\$\d+)/g;
+/** These match the kinds of string, a quoted name, and a plain name, which may hold a `$`. */
+const QUOTED = String.raw`[Ee]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(?<tag>\$(?:[A-Za-z_]\w*)?\$).*?\k<tag>|[A-Za-z_][\w$]*`;
+const COMMENT = String.raw`--[^\n]*|/\*.*?\*/`;
+/** Whatever may hold a `$` is matched whole, so that the last group finds only real parameters. */
+const TOKEN = new RegExp(String.raw`${QUOTED}|(?<comment>${COMMENT})|(?<parameter>\$\d+)`, 'gs');
 
 export function parametersIn(sql: string): string[] {
-  return [...sql.matchAll(PARAMETER)].flatMap(([, parameter]) => parameter ?? []);
+  return [...sql.matchAll(TOKEN)].flatMap(({ groups }) => groups?.parameter ?? []);
 }
 
-/** The query in parentheses, with `expression` in the place of its parameter. */
+/** Returns the query in parentheses, with `expression` in the place of its parameter. */
 export function asSubquery(sql: string, expression: string): string {
-  const replaced = sql.replace(PARAMETER, (text, parameter) =>
-    parameter ? expression : /^['"]/.test(text) ? text : ' ',
+  const replaced = sql.replace(TOKEN, (text, _tag, comment, parameter) =>
+    parameter ? expression : comment ? ' ' : text,
   );
   return `(${replaced.replace(/[\s;]+$/, '')})`;
 }

@@ -37,7 +37,7 @@ const APACHE_VARIABLES: Record<string, string> = {
   p: '$remote_port',
   '%': '%',
 };
-const APACHE_DURATIONS: Record<string, string> = { s: '$request_time', ms: '$:ms', us: '$:us' };
+const APACHE_DURATIONS = new Map(Object.entries({ s: '$request_time', ms: '$:ms', us: '$:us' }));
 const APACHE_TIMES: Record<string, string> = {
   '': '[$time_local]',
   sec: '$:epoch',
@@ -122,7 +122,7 @@ function fromApache(text: string): Pick<LineTemplate, 'tokens' | 'isDatedAtStart
       return isUnread ? tokens.flatMap((token) => (typeof token === 'string' ? token : tokensOf(UNREAD))) : tokens;
     }
     if (letter === 'i') return [{ variable: columnOfHeader(argument) }];
-    if (letter === 'T') return tokensOf(APACHE_DURATIONS[argument || 's'] ?? UNREAD);
+    if (letter === 'T') return tokensOf(APACHE_DURATIONS.get(argument || 's') ?? UNREAD);
     // `%{c}a` is the proxy's address where `%a` is the client's.
     return tokensOf(argument === 'c' && hasClient ? UNREAD : (APACHE_VARIABLES[letter] ?? UNREAD));
   };

@@ -76,7 +76,7 @@ export const limitFields = {
 };
 
 const status = readBy(anything, (name, value) => {
-  if (!/^[1-5](\d\d|xx)$/i.test(String(value)))
+  if (typeof value === 'object' || !/^[1-5](\d\d|xx)$/i.test(String(value)))
     throw invalid(name, value, 'use a status such as 401, or a class such as 4xx');
 }).meta({ type: ['integer', 'string'] });
 

@@ -120,7 +120,7 @@ export function limitsIn(config: Record<string, unknown>): LimitAtPath[] {
   const places = groups.flatMap(([path, group]) =>
     recordsIn(group).map(([name, limit]) => ({ path: [...path, name], name, limit })),
   );
-  if (places.length === 0) places.push({ path: [], name: String(config.name ?? 'default'), limit: config });
+  if (places.length === 0) places.push({ path: [], name: textsIn(config.name)[0] ?? 'default', limit: config });
   return places.map((place) => ({
     ...place,
     key: textsIn(place.limit.key ?? config.key).map((part) =>

@@ -240,9 +240,28 @@ export function banIn(view: RecordView, recordKey: string): ListedBan[] {
   return parts[BAN] === undefined ? [] : [{ scope, key }];
 }
 
+/** A damaged record counts as none. An error here would pass for an outage, and so affect every other key. */
 function readParts(view: RecordView, key: string): Parts {
   const parts = view.getJson(key);
-  return isRecord(parts) && Object.values(parts).every(Array.isArray) ? (parts as Parts) : {};
+  if (!isRecord(parts)) return {};
+  for (const name in parts) if (!isSound(name, parts[name])) return {};
+  return parts as Parts;
+}
+
+function isSound(name: string, part: unknown): boolean {
+  if (!Array.isArray(part)) return false;
+  if (name === NAME) return true;
+  if (name.endsWith('!')) return isRecord(part[1]);
+  if (name === BAN) return startsWithNumbers(part, part.length);
+  const nodes: unknown = part.length > 4 ? part[4] : [];
+  return startsWithNumbers(part, 4) && Array.isArray(nodes) && nodes.every((node) => startsWithNumbers(node, 2));
+}
+
+/** JSON writes `Infinity` as `null`. */
+function startsWithNumbers(list: unknown, count: number): boolean {
+  if (!Array.isArray(list)) return false;
+  for (let at = 0; at < count; at++) if (typeof list[at] !== 'number' && list[at] !== null) return false;
+  return true;
 }
 
 function nameOf(recordKey: string, parts: Parts): [scope: string, key: string] {

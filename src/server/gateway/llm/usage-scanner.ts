@@ -72,7 +72,11 @@ export class UsageScanner {
       } else if (code === COMMA) this.field = '';
       else if (code === OPEN_OBJECT || code === OPEN_LIST) {
         if (this.open(code)) usageStart = at - 1;
-      } else if ((code === CLOSE_OBJECT || code === CLOSE_LIST) && this.depth-- === this.usageDepth) {
+      } else if (
+        (code === CLOSE_OBJECT || code === CLOSE_LIST) &&
+        this.depth-- === this.usageDepth &&
+        this.usageDepth > 0
+      ) {
         this.closeUsage(text.slice(usageStart, at));
       }
     }
