@@ -1,6 +1,7 @@
 import type { Clock } from '../base/clock.js';
+import type { CounterTable } from '../stores/memory/counter-table.js';
 import { MemoryStore } from '../stores/memory/memory-store.js';
-import type { Operation, StoreAnswer } from '../stores/store.js';
+import type { Limit } from '../stores/store.js';
 
 /**
  * This memory store never sweeps. Its answers are the same, since expired state counts as none. A log's minutes pass in
@@ -14,7 +15,7 @@ export class UnsweptStore extends MemoryStore {
     this.timerless = { now: () => clock.now(), wallNow: () => clock.wallNow(), after: () => () => {} };
   }
 
-  override run(operation: Operation): StoreAnswer[] {
-    return super.run(operation, this.timerless);
+  protected override countersOf(limit: Limit): CounterTable {
+    return super.countersOf(limit, this.timerless);
   }
 }

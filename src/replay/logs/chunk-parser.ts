@@ -82,7 +82,7 @@ export class ChunkParser {
       // Trimming also drops a byte-order mark, which may stand on any line if files were concatenated.
       const line = (whole.length > MAX_LINE_LENGTH ? whole.slice(0, MAX_LINE_LENGTH) : whole).trim();
       if (line === '') continue;
-      if (line.startsWith(FIELDS_DIRECTIVE)) this.follow(line);
+      if (line[0] === '#' && line.startsWith(FIELDS_DIRECTIVE)) this.follow(line);
       const isSampled = stats.lines % sampleEvery === 0;
       const entry = (isSampled ? this.sampleParser : this.parser).parse(line);
       if (entry === MESSAGE) {

@@ -117,7 +117,7 @@ function hasAddress(text: string): boolean {
 /** Returns the JSON object on the line, which may follow a prefix such as a container's name. */
 function parseJsonObject(line: string): Json | undefined {
   // A trailing comma means that the line is an item of a JSON list.
-  if (!line.endsWith('}') && !line.endsWith('},')) return undefined;
+  if (line[line.length - (line[line.length - 1] === ',' ? 2 : 1)] !== '}') return undefined;
   const start = line.indexOf('{');
   // A brace after a quote or a request's address belongs to text that a client sent, in a line that is not JSON.
   if (start < 0 || (start > 0 && !isPrefix(line.slice(0, start)))) return undefined;

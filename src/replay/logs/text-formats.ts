@@ -38,7 +38,7 @@ const STOCK_FORMATS: readonly StockFormat[] = [
   {
     name: 'Traefik',
     parts: [`${COMMON}${COMBINED} $count $:quoted $:quoted $:ms`],
-    mayFit: (line) => line.endsWith('ms'),
+    mayFit: (line) => line[line.length - 1] === 's',
     isDatedAtStart: true,
     allowsMore: false,
   },

@@ -20,8 +20,8 @@ const DURATION = /^(\d+(?:\.\d+)?)(s|ms|us|µs|ns)?$/;
 const MAX_DURATION_MS = 30 * 86_400_000;
 
 /** The last two results are cached, because lines are written as responses end and so mix neighbouring seconds. */
-let latest = { text: '', time: NaN };
-let previous = { text: '', time: NaN };
+let latest = { text: '', time: NaN, isWhole: false };
+let previous = latest;
 
 /**
  * Returns epoch milliseconds, or `NaN`. The size of a number decides whether it is in seconds, milliseconds,
@@ -31,7 +31,8 @@ export function parseTime(value: unknown): number {
   if (typeof value === 'number') return fromNumber(value);
   if (typeof value !== 'string') return NaN;
   if (value === latest.text) return latest.time;
-  const found = value === previous.text ? previous : { text: value, time: fromText(value) };
+  const found =
+    value === previous.text ? previous : { text: value, time: fromText(value), isWhole: lacksFraction(value) };
   previous = latest;
   latest = found;
   return latest.time;
@@ -40,8 +41,12 @@ export function parseTime(value: unknown): number {
 /** The value must be one that `parseTime` accepts. */
 export function isInWholeSeconds(value: string | number): boolean {
   if (typeof value === 'number') return value < LAST_SECOND && Number.isInteger(value);
-  if (value.includes('.') || value.includes(',')) return false;
-  return value.includes(':') || Number(value) < LAST_SECOND;
+  return value === latest.text ? latest.isWhole : lacksFraction(value);
+}
+
+function lacksFraction(text: string): boolean {
+  if (text.includes('.') || text.includes(',')) return false;
+  return text.includes(':') || Number(text) < LAST_SECOND;
 }
 
 /** Returns milliseconds, or -1 if the value is no duration. `unit` applies unless the value names its own. */

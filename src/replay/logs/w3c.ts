@@ -4,6 +4,7 @@ import { columnOfHeader, type Layout, type LogRow, LogRowReader, type TextFormat
 
 export const FIELDS_DIRECTIVE = '#Fields:';
 
+const HASH = 0x23;
 const MAX_INDENT = 16;
 const MAX_DIRECTIVE_BYTES = 2 ** 14;
 
@@ -115,6 +116,8 @@ export function cloudFrontFormats(headerNames: readonly string[]): TextFormat[] 
 
 /** Returns the last `#Fields` line of a chunk of whole lines. */
 export function lastFieldsLineIn(chunk: Buffer): string | undefined {
+  // Most logs have no `#` at all, and a search for one byte is many times as fast.
+  if (!chunk.includes(HASH)) return undefined;
   for (
     let at = chunk.lastIndexOf(FIELDS_DIRECTIVE);
     at >= 0;
