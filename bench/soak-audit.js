@@ -4,7 +4,7 @@ import { LIMIT, SLOTS } from './soak-policy.js';
 /** How much more a process may hold at the end than once it was warm. Memory is in MiB. */
 export const GROWTH = { heap: 1.5, rss: 40, descriptors: 2, timers: 4 };
 
-const meets = ({ from, to }, spells) => spells.some((spell) => from <= spell.to && to >= spell.from);
+export const meets = ({ from, to }, spells) => spells.some((spell) => from <= spell.to && to >= spell.from);
 
 /** A connection may break only while a worker is being killed, and nothing may hang. */
 export function* checkOutcomes(calls, { kills }) {
@@ -62,7 +62,7 @@ export function* checkGrowth(name, warm, last) {
   }
 }
 
-function note(figures, name, value) {
-  const { samples = 0, most = 0 } = figures[name] ?? {};
-  figures[name] = { samples: samples + 1, most: Math.max(most, value) };
+export function note(figures, name, value) {
+  const { samples = 0, least = value, most = value } = figures[name] ?? {};
+  figures[name] = { samples: samples + 1, least: Math.min(least, value), most: Math.max(most, value) };
 }

@@ -21,14 +21,14 @@ export class StreamClients {
   }
 
   async count(rule, key) {
-    const { status } = await this.#get(`/${rule}`, { 'x-key': key });
+    const { status } = await answerOf(this.#request(`/${rule}`, { 'x-key': key }));
     return { outcome: { 200: 'passed', 429: 'refused' }[status] ?? `status ${status}` };
   }
 
   async download(key) {
     const bytes = BURSTS * PACED.bytes.burst;
     const began = performance.now();
-    const { status, body } = await this.#get('/paced', { 'x-key': key, 'x-bytes': bytes });
+    const { status, body } = await answerOf(this.#request('/paced', { 'x-key': key, 'x-bytes': bytes }));
     if (status !== 200) return { outcome: `status ${status}` };
     return body.length === bytes ? paced(PACED.bytes, began) : { outcome: 'broken' };
   }
@@ -79,21 +79,21 @@ export class StreamClients {
     this.echo.close();
   }
 
-  async #get(path, headers) {
-    const stream = this.#request(path, headers);
-    const [[head], body] = await Promise.all([
-      Promise.race([once(stream, 'response'), once(stream, 'close').then(() => Promise.reject(new Error('Reset')))]),
-      buffer(stream),
-    ]);
-    return { status: head[':status'], body };
-  }
-
   #request(path, headers) {
     if (this.#session?.closed !== false || this.#session.destroyed)
       this.#session = connect(this.url).on('error', ignore);
     const options = { signal: AbortSignal.timeout(PATIENCE_MS) };
     return this.#session.request({ ':path': path, ...headers }, options).on('error', ignore);
   }
+}
+
+/** Reads the status and the body of an HTTP/2 stream. It rejects if the stream closes before it has a response. */
+export async function answerOf(stream) {
+  const [[head], body] = await Promise.all([
+    Promise.race([once(stream, 'response'), once(stream, 'close').then(() => Promise.reject(new Error('Reset')))]),
+    buffer(stream),
+  ]);
+  return { status: head[':status'], body };
 }
 
 /** `speed` is the stream's rate after its burst, as a share of the limit's. */

@@ -1,10 +1,11 @@
-import { execFileSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { start, until } from '../test/support/processes.js';
-import { TOKEN } from './soak-policy.js';
+import { promisify } from 'node:util';
+import { PS, start, until } from '../test/support/processes.js';
+import { TOKEN, WORKERS } from './soak-policy.js';
 
 const PROBE = new URL('soak-probe.js', import.meta.url).href;
 
@@ -34,7 +35,7 @@ export class Subject {
       if (msg.startsWith('The policy was')) this.#reloads.push(!msg.includes('not reloaded'));
     });
     await until(() => this.urls.admin ?? Promise.reject(this.stderr), `${this.name} to listen`);
-    [this.elder] = this.workers();
+    [this.elder] = await this.workers();
   }
 
   /** Resolves to whether the policy was put in force. */
@@ -44,18 +45,18 @@ export class Subject {
     return this.#reloads.shift();
   }
 
-  workers() {
-    const rows = execFileSync('ps', ['-A', '-o', 'pid=,ppid='], { encoding: 'utf8' }).trim().split('\n');
+  async workers() {
+    const rows = (await promisify(execFile)(PS, ['-A', '-o', 'pid=,ppid='])).stdout.trim().split('\n');
     const pairs = rows.map((row) => row.trim().split(/\s+/).map(Number));
     return pairs.filter(([, parent]) => parent === this.child.pid).map(([pid]) => pid);
   }
 
   /** Never the elder, whose memory would otherwise have no time to grow. Resolves once it is replaced. */
   async killWorker() {
-    const victim = this.workers().find((pid) => pid !== this.elder);
+    const victim = (await this.workers()).find((pid) => pid !== this.elder);
     process.kill(victim, 'SIGKILL');
-    await until(() => !this.workers().includes(victim), 'a worker to end');
-    await until(async () => (await this.metric('workers_reporting')) === 2, 'a worker to be replaced');
+    await until(async () => !(await this.workers()).includes(victim), 'a worker to end');
+    await until(async () => (await this.metric('workers_reporting')) === WORKERS, 'a worker to be replaced');
   }
 
   /** The sum over its labels. Throws if there is no such metric, so that a nought means nought. */
@@ -66,16 +67,23 @@ export class Subject {
   }
 
   async slotsInUse() {
-    const body = JSON.stringify({ rule: 'slow', key: 'global' });
-    const { counters } = await (await this.#ask('/api/inspect', { method: 'POST', body })).json();
+    const { counters } = await this.admin('/api/inspect', { rule: 'slots', key: 'global' });
     return counters[0].used;
+  }
+
+  /** Calls its admin API, with a POST if there is a body. */
+  async admin(path, body) {
+    const response = await this.#ask(path, body && { method: 'POST', body: JSON.stringify(body) });
+    if (!response.ok) throw new Error(`${this.name} answered ${path} with ${await response.text()}`);
+    return response.json();
   }
 
   /** What each of its processes holds, by name. */
   async census() {
     const nameOf = (pid) => (pid === this.elder ? `${this.name} worker` : `${this.name} worker ${pid}`);
     const found = {};
-    for (const [name, pid] of [[this.name, this.child.pid], ...this.workers().map((pid) => [nameOf(pid), pid])]) {
+    const workers = (await this.workers()).map((pid) => [nameOf(pid), pid]);
+    for (const [name, pid] of [[this.name, this.child.pid], ...workers]) {
       const file = join(this.folder, `${pid}.json`);
       process.kill(pid, 'SIGUSR2');
       found[name] = await until(() => JSON.parse(readFileSync(file, 'utf8')), `the census of ${name}`);

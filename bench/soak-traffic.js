@@ -17,6 +17,26 @@ const TICKS_PER_KEY = 24;
 /** The statuses that a client may be given. Anything else is a failure, as is a broken connection. */
 const OUTCOMES = { 200: 'passed', 429: 'refused', 500: 'passed', 503: 'shed' };
 
+/** Makes the calls of each tick at a steady rate, until `done` settles. After a stall it does not catch up. */
+export async function sendUntil(done, callsOf) {
+  let going = true;
+  const stop = () => (going = false);
+  done.then(stop, stop);
+  const pending = [];
+  for (let tick = 0; going; tick++) {
+    pending.push(...callsOf(tick));
+    await sleep(TICK_MS);
+  }
+  await Promise.all(pending);
+}
+
+/** Makes a call, and resolves to `facts` with the call's result and when it began and ended. */
+export async function record(facts, call) {
+  const from = performance.now();
+  const result = await call().catch((error) => ({ outcome: error.name === 'AbortError' ? 'hung' : 'broken' }));
+  return { ...facts, from, to: performance.now(), ...result };
+}
+
 export class Traffic {
   /** Each as `{ kind, via, key, from, to, outcome, answer }`. */
   calls = [];
@@ -30,17 +50,8 @@ export class Traffic {
     this.envoy = new RateLimitService(new URL(urls.envoy).host, credentials.createInsecure());
   }
 
-  /** At a steady rate, until `done` settles. After a stall it does not catch up. */
   async run(done) {
-    let going = true;
-    const stop = () => (going = false);
-    done.then(stop, stop);
-    const pending = [];
-    for (let tick = 0; going; tick++) {
-      pending.push(...this.#callsOf(tick));
-      await sleep(TICK_MS);
-    }
-    await Promise.all(pending);
+    await sendUntil(done, (tick) => this.#callsOf(tick));
     this.#agent.destroy();
     this.envoy.close();
     this.streams.close();
@@ -86,9 +97,7 @@ export class Traffic {
   }
 
   async #record(kind, via, key, call) {
-    const from = performance.now();
-    const result = await call().catch((error) => ({ outcome: error.name === 'AbortError' ? 'hung' : 'broken' }));
-    this.calls.push({ kind, via, key, from, to: performance.now(), ...result });
+    this.calls.push(await record({ kind, via, key }, call));
   }
 
   async #count(via, rule, key) {
@@ -110,7 +119,7 @@ export class Traffic {
   }
 
   async #reserve() {
-    const held = await this.#post('api', '/v1/reserve', { rule: 'slow' });
+    const held = await this.#post('api', '/v1/reserve', { rule: 'slots' });
     if (held.outcome !== 'passed') return held;
     await sleep(100);
     const { outcome } = await this.#post('api', '/v1/settle', { reservation: held.answer.reservation });

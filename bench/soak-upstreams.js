@@ -8,6 +8,13 @@ import { WebSocketServer } from 'ws';
 import { echoing, startEcho } from '../test/grpc/echo.js';
 import { work } from './soak-policy.js';
 
+/** Counts the connections on which an HTTP server has a call open. */
+export async function openConnections(server) {
+  server.closeIdleConnections();
+  await sleep(500);
+  return promisify(server.getConnections).call(server);
+}
+
 /** The services behind the soak's gateways. One speaks HTTP/1.1 and WebSocket, and the other gRPC. */
 export class Upstreams {
   #chats = 0;
@@ -31,9 +38,7 @@ export class Upstreams {
   }
 
   async openCalls() {
-    this.#http.closeIdleConnections();
-    await sleep(500);
-    return this.#chats + (await promisify(this.#http.getConnections).call(this.#http));
+    return (await openConnections(this.#http)) + this.#chats;
   }
 
   stop() {
