@@ -1,10 +1,10 @@
 // Makes a release write its stored formats: node test/released/record.js BUILT_CHECKOUT OUTPUT_FOLDER
 import { writeFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { Redis } from 'ioredis';
 import { startRedis } from '../support/redis.js';
-import { LIMITS, POLICY, REQUESTS, spend, WRITTEN_AT } from './usage.js';
+import { EVERY_ALGORITHM, LIMITS, POLICY, REQUESTS, spend, WRITTEN_AT } from './usage.js';
 
 const [checkout, folder] = process.argv.slice(2);
 const load = (path) => import(pathToFileURL(resolve(checkout, 'dist', path)));
@@ -24,10 +24,16 @@ save('redis.json', await dump());
 
 await callService({}, { stateFile: resolve(folder, 'state.txt') });
 
+const api = await start(EVERY_ALGORITHM, { stateFile: resolve(folder, 'state-algorithms.txt') });
+const body = JSON.stringify({ rule: 'every', key: 'ann', cost: 10 });
+await fetch(`${api.url}/v1/reserve`, { method: 'POST', headers: { 'content-type': 'application/json' }, body });
+await api.close();
+
 // The release's script and one of its calls are kept too, so that a test can stand in for an instance that still runs it.
 await redis.admin.flushall();
 await redis.admin.script('FLUSH');
 const sent = [];
+const { Redis } = createRequire(resolve(checkout, 'package.json'))('ioredis');
 const { callBuffer } = Redis.prototype;
 Redis.prototype.callBuffer = function (command, args) {
   sent.push(args);
@@ -47,11 +53,14 @@ async function dump() {
   return dumps;
 }
 
-async function callService(sections, settings) {
+async function start(policy, settings) {
   const { policyFile } = await load('policy/schema.js');
-  const policy = policyFile.parse({ ...POLICY, ...sections, forwardAuth: { listen: '127.0.0.1:0' } });
   const log = { info() {}, warn() {}, error() {} };
-  const service = await (await load('server/serve.js')).serve(policy, log, clock, settings);
+  return (await load('server/serve.js')).serve(policyFile.parse(policy), log, clock, settings);
+}
+
+async function callService(sections, settings) {
+  const service = await start({ ...POLICY, ...sections }, settings);
   for (const [path, headers] of [...REQUESTS, ...REQUESTS]) {
     await fetch(service.url, {
       headers: { ...headers, 'x-forwarded-uri': path, 'x-forwarded-method': 'GET', 'x-forwarded-for': '192.0.2.1' },

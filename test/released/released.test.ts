@@ -7,7 +7,7 @@ import { serve } from '../../src/server/serve.js';
 import { forThisTest, openStore, PATIENT } from '../stores/support.js';
 import { tempFolder } from '../support/command.js';
 import { REDIS, startRedis } from '../support/redis.js';
-import { KEYS, LIMITS, POLICY, REQUESTS, WRITTEN_AT } from './usage.js';
+import { ANY_PORT, EVERY_ALGORITHM, KEYS, LIMITS, POLICY, REQUESTS, WRITTEN_AT } from './usage.js';
 
 describe.each(['0.2.0'])('what release %s stored opens whole', (release) => {
   const pathOf = (name) => new URL(`${release}/${name}`, import.meta.url);
@@ -35,15 +35,14 @@ describe.each(['0.2.0'])('what release %s stored opens whole', (release) => {
     return redis;
   }
 
-  function copyOfStateFile() {
+  function copyOfStateFile(name = 'state.txt') {
     const stateFile = join(tempFolder(), 'a.state');
-    copyFileSync(pathOf('state.txt'), stateFile);
+    copyFileSync(pathOf(name), stateFile);
     return stateFile;
   }
 
-  async function startService({ store, stateFile }, time = WRITTEN_AT + 3_600_000) {
-    const anyPort = { listen: '127.0.0.1:0' };
-    const policy = policyFile.parse({ ...POLICY, ...(store && { store }), forwardAuth: anyPort, admin: anyPort });
+  async function startService({ store, stateFile, sections = POLICY }, time = WRITTEN_AT + 3_600_000) {
+    const policy = policyFile.parse({ ...sections, ...(store && { store }), admin: ANY_PORT });
     const log = { info() {}, warn: expect.unreachable, error: expect.unreachable };
     const service = await serve(policy, log, manualClock(time), { stateFile });
     let closing;
@@ -54,6 +53,14 @@ describe.each(['0.2.0'])('what release %s stored opens whole', (release) => {
       call([path, own]) {
         const forwarded = { 'x-forwarded-uri': path, 'x-forwarded-method': 'GET', 'x-forwarded-for': '192.0.2.1' };
         return fetch(service.url, { headers: { ...own, ...forwarded } });
+      },
+      async inspect(question) {
+        const request = {
+          method: 'POST',
+          headers: { 'content-type': 'application/json' },
+          body: JSON.stringify(question),
+        };
+        return (await (await fetch(`${service.urls.admin}/api/inspect`, request)).json()).counters;
       },
       async record() {
         const { rows } = await (await fetch(`${service.urls.admin}/api/usage`)).json();
@@ -75,6 +82,13 @@ describe.each(['0.2.0'])('what release %s stored opens whole', (release) => {
       seen.push(Number(headers.get('retry-after') ?? headers.get('x-ratelimit-remaining')));
     }
     expect(seen).toEqual([97, 97, 97, 97, 47 * 3600]);
+  });
+
+  test('a state file with every algorithm but `concurrent`, whose slots it did not keep', async () => {
+    const stateFile = copyOfStateFile('state-algorithms.txt');
+    const service = await startService({ stateFile, sections: EVERY_ALGORITHM }, WRITTEN_AT);
+    const counters = await service.inspect({ rule: 'every', key: 'ann' });
+    expect(counters.map(({ used }) => used)).toEqual([10, 10, 10, 10, 10, 10]);
   });
 
   test("a state file's quotas enter the usage record, once", async () => {

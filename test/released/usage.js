@@ -20,6 +20,11 @@ export async function spend(limiter) {
   await limiter.block('banned', '2d');
 }
 
+export const ANY_PORT = { listen: '127.0.0.1:0' };
+
+/** The service is charged 10 on every limit of this rule, for the key `ann`. */
+export const EVERY_ALGORITHM = { rules: [{ name: 'every', key: 'header:X-Key', limits: LIMITS }], api: ANY_PORT };
+
 export const POLICY = {
   callers: { acme: { apiKeys: ['acme-key'] } },
   rules: [
@@ -27,6 +32,7 @@ export const POLICY = {
     { name: 'keys', match: { path: '/keys' }, key: 'header:Authorization', ...LIMITS.log },
     { name: 'login', match: { path: '/login' }, limit: 1, per: '1m', ban: '2d' },
   ],
+  forwardAuth: ANY_PORT,
 };
 /** Each is sent twice. */
 export const REQUESTS = [
