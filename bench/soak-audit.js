@@ -1,8 +1,11 @@
 // What the soak holds its subjects to. Each function yields what is wrong, in words.
 import { LIMIT, SLOTS } from './soak-policy.js';
 
-/** How much more a process may hold at the end than once it was warm. Memory is in MiB. */
-export const GROWTH = { heap: 1.5, rss: 40, descriptors: 2, timers: 4 };
+/**
+ * A process may hold this much more at the end than once it was warm. Memory is in MiB. A caller lookup keeps up to
+ * four idle connections to PostgreSQL, each with a timer.
+ */
+export const GROWTH = { heap: 1.5, rss: 40, descriptors: 4, timers: 8 };
 
 export const meets = ({ from, to }, spells) => spells.some((spell) => from <= spell.to && to >= spell.from);
 

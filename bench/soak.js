@@ -135,9 +135,8 @@ class Run {
 
   async clear() {
     for (const { child } of this.subjects ?? []) child?.kill('SIGKILL');
-    this.upstreams.stop();
     this.provider.stop();
-    await Promise.all([this.redis?.stop(), this.postgres?.stop()]);
+    await Promise.all([this.upstreams.stop(), this.redis?.stop(), this.postgres?.stop()]);
     rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
   }
 
