@@ -26,7 +26,7 @@ export function* checkTeamOutcomes(calls, { kills, outages }) {
     if (EXPECTED[call.kind].includes(call.outcome)) continue;
     if (call.outcome === 'broken' && meets(call, kills)) continue;
     if (call.outcome === 'shed' && call.kind !== 'regular' && meets(call, outages)) continue;
-    yield `a call by ${call.team}: ${call.outcome}`;
+    yield `a call by ${call.team} at ${Math.round(call.from / 1000)} s: ${call.outcome}`;
   }
 }
 
