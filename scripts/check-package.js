@@ -1,5 +1,6 @@
 // Installs the package outside the checkout, from `npm pack` and from its git URL, checks its size, and uses it as a
-// user would. The git URL gives the last commit. To check another version of Node, put it first on PATH.
+// user would. The git URL gives the last commit. Give `pack` or `git` to check only that source. To check another
+// version of Node, put it first on PATH.
 import assert from 'node:assert/strict';
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -90,28 +91,15 @@ try {
   const tarball = join(folder, readdirSync(folder)[0]);
   execFileSync('npx', ['publint', '--strict', tarball], { stdio: 'inherit' });
   // `require` of an ES module works from Node 20.19, which this tool's model of Node predates.
-  execFileSync(
-    'npx',
-    [
-      'attw',
-      tarball,
-      '--exclude-entrypoints',
-      'policy.schema.json',
-      '--ignore-rules',
-      'cjs-resolves-to-esm',
-      '--format',
-      'ascii',
-    ],
-    {
-      stdio: 'inherit',
-    },
-  );
+  const exceptions = ['--exclude-entrypoints', 'policy.schema.json', '--ignore-rules', 'cjs-resolves-to-esm'];
+  execFileSync('npx', ['attw', tarball, ...exceptions, '--format', 'ascii'], { stdio: 'inherit' });
 
-  for (const [name, source] of Object.entries({ pack: tarball, git: `git+${pathToFileURL('.')}` })) {
+  const sources = { pack: tarball, git: `git+${pathToFileURL('.')}` };
+  for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sources)) {
     const project = join(folder, name);
     mkdirSync(project);
     writeFileSync(join(project, 'package.json'), '{}');
-    install(project, source);
+    install(project, sources[name]);
     await checkSizes(project);
     loadEntries(
       project,
