@@ -6,7 +6,7 @@ import { addressesIn } from './forwarding-headers.js';
 
 const FORWARDED_FOR = 'x-forwarded-for';
 
-type Source = Pick<RequestView, 'peer' | 'header' | 'forwardedClient'>;
+type AddressSource = Pick<RequestView, 'peer' | 'header' | 'forwardedClient'>;
 
 export interface AddressSettings extends Grouping {
   readonly trustedProxies?: TrustedProxies | undefined;
@@ -19,7 +19,10 @@ function namesOthers(forwardedFor: string | undefined, peer: string): boolean {
 
 /** Finds the client's address, and uses forwarding headers only as far as the proxies are trusted. */
 export class AddressReader {
-  private readonly trust: TrustedProxies | undefined;
+  private readonly trustsProxies: boolean;
+  private readonly header: string;
+  /** It is missing if the chain is followed for as long as its addresses are proxies. */
+  private readonly hops: number | undefined;
   private readonly isProxy: (address: Address) => boolean;
   private warn: ((message: string) => void) | undefined;
   /** Parsing costs more than the rest of a decision, and the same addresses keep coming. */
@@ -27,19 +30,22 @@ export class AddressReader {
 
   /** `warn` is called once at most. */
   constructor({ trustedProxies: trust, ipv6Prefix, nat64Prefixes }: AddressSettings, warn: (message: string) => void) {
-    const ranges = trust === undefined || Array.isArray(trust) ? (trust ?? []) : trust.from;
-    this.trust = trust;
+    const chain = Array.isArray(trust) ? undefined : trust;
+    const ranges = Array.isArray(trust) ? trust : chain?.from;
+    this.trustsProxies = trust !== undefined;
+    this.header = chain?.header ?? FORWARDED_FOR;
+    this.hops = chain && (chain.hops ?? 1);
     this.isProxy = ranges === undefined ? () => true : rangeTest(ranges);
     this.parseText = memoized((text) => parseAddress(text, { ipv6Prefix, nat64Prefixes }));
     this.warn = warn;
   }
 
-  read(request: Source): Address | undefined {
-    const { trust } = this;
-    const forwarded = trust === undefined ? this.parse(request.forwardedClient?.()) : undefined;
+  read(request: AddressSource): Address | undefined {
+    const { header, hops } = this;
+    const forwarded = this.trustsProxies ? undefined : this.parse(request.forwardedClient?.());
     if (forwarded !== undefined) return forwarded;
     const peer = this.parse(request.peer);
-    if (trust === undefined || !this.trusts(request)) {
+    if (!this.trusts(request)) {
       // With no peer, a warning is needless: counting by address then throws an error that gives the fix.
       if (this.warn && request.peer && namesOthers(request.header(FORWARDED_FOR), request.peer)) {
         this.warnOnce(
@@ -49,7 +55,6 @@ export class AddressReader {
       }
       return peer;
     }
-    const { header = FORWARDED_FOR, hops = undefined } = Array.isArray(trust) ? {} : { hops: 1, ...trust };
     const chain = addressesIn(header, request.header(header));
     if (chain.length === 0 && this.warn && header === FORWARDED_FOR && request.header('forwarded') !== undefined) {
       this.warnOnce(
@@ -74,8 +79,8 @@ export class AddressReader {
   }
 
   /** Says whether the peer is a trusted proxy. A peer on a Unix socket has no address, and counts as loopback. */
-  trusts(request: Source): boolean {
-    const peer = this.trust && this.parse(request.peer ?? '127.0.0.1');
+  trusts(request: AddressSource): boolean {
+    const peer = this.trustsProxies ? this.parse(request.peer ?? '127.0.0.1') : undefined;
     return peer !== undefined && this.isProxy(peer);
   }
 
