@@ -4,9 +4,20 @@ import type { AdmissionOptions, RateLimitOptions, RuleOptions, Settings } from '
 
 /** This tells a `refuse` function why a request was refused. */
 export interface Refusal {
-  /** The status is 429, 503, 401 or 403. */
+  /** The status is 429, 503, 401 or 403. For a body that a rule cannot read, it is 400, 408, 413 or 415. */
   status: number;
-  error: 'rate_limit_exceeded' | 'quota_exceeded' | 'overloaded' | 'store_unavailable' | 'unauthorized' | 'forbidden';
+  error:
+    | 'rate_limit_exceeded'
+    | 'quota_exceeded'
+    | 'overloaded'
+    | 'store_unavailable'
+    | 'lookup_unavailable'
+    | 'unauthorized'
+    | 'forbidden'
+    | 'bad_request'
+    | 'request_timeout'
+    | 'content_too_large'
+    | 'unsupported_media_type';
   /** This is the sentence that the standard body would have held. */
   message: string;
   /** The wait is `Infinity` if no wait helps. */

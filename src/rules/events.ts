@@ -85,9 +85,9 @@ export class Reporter {
   charged(identity: Identity, plan: ChargePlan, outcome: Outcome): void {
     if (this.events.hasListeners) this.reportDecisions(outcome);
     if (!this.outcomes.hasListeners) return;
-    for (const rejection of plan.filter(isRejection)) {
-      this.reportRejection(rejection, identity);
-      if (rejection === outcome) break;
+    for (const entry of plan) {
+      if (isRejection(entry)) this.reportRejection(entry, identity);
+      if (entry === outcome) break;
     }
     if (outcome.kind !== 'denied') return;
     this.outcomes.emit('request', 'refused');

@@ -39,13 +39,13 @@ export class FastPath {
     const answer = uniform.counters.take(key, uniform.cost);
     if (answer === undefined) return undefined;
     const { engine } = this;
-    const receipt = new Receipt(engine, rule, answerFor(key, answer));
+    const charge = new DeferredCharge(engine, rule, answerFor(key, answer));
     const decidedAt = this.wallTimeAt(answer.at);
-    if (answer.status !== FITS) return { kind: 'denied', result: receipt.toCharge(), decidedAt };
+    if (answer.status !== FITS) return { kind: 'denied', result: charge.toCharge(), decidedAt };
     const decision = decisionOf(uniform.limit, answer, false);
     this.reporter.allowed(rule, key, decision);
     const headers = this.responder.headersOfAllowed(match, decision, uniform.limit, decidedAt);
-    const info = infoOf(decision, rule, match.identity, receipt, engine);
+    const info = infoOf(decision, rule, match.identity, charge, engine);
     return { refusal: undefined, headers, info, settlement: NOTHING_TO_SETTLE };
   }
 
@@ -61,7 +61,7 @@ export class FastPath {
 }
 
 /** Holds what it takes to make the charge and its settlement later. */
-class Receipt {
+class DeferredCharge {
   private readonly engine: Engine;
   private readonly rule: Rule;
   private readonly answer: StoreAnswer;

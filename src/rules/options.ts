@@ -7,7 +7,7 @@ import type { HeaderStyle } from '../signals/response-headers.js';
 import type { FailureMode, Store } from '../stores/store.js';
 
 type OneOrMany<Value> = Value | readonly Value[];
-type Computed<Request, Value> = (request: Request) => Eventually<Value>;
+type FromRequest<Request, Value> = (request: Request) => Eventually<Value>;
 
 export type KeySource =
   'ip' | 'global' | 'caller' | 'certificate' | `${'header' | 'query' | 'param' | 'cookie' | 'body' | 'jwt'}:${string}`;
@@ -46,11 +46,11 @@ export type RuleLimits = Record<string, LimitOptions & CountingOptions>;
 /** These say how a gate treats a request. The first matching rule that sets one decides it. */
 export interface AdmissionOptions<Request> {
   /** A higher priority is served first under overload. Default: the caller's entry in `callers`, or else `normal`. */
-  priority?: Priority | Computed<Request, Priority | null | undefined>;
+  priority?: Priority | FromRequest<Request, Priority | null | undefined>;
   /**
    * Callers take turns at the gate. Default: each of `callers`, and everyone else as one. `ip` tells those apart too.
    */
-  caller?: 'ip' | `jwt:${string}` | Computed<Request, string | number | null | undefined>;
+  caller?: 'ip' | `jwt:${string}` | FromRequest<Request, string | number | null | undefined>;
 }
 
 interface Scope<Request> extends AdmissionOptions<Request> {
@@ -63,14 +63,14 @@ interface Scope<Request> extends AdmissionOptions<Request> {
    */
   allow?: OneOrMany<string>;
   /** The rule ignores a request for which this returns true. */
-  skip?: Computed<Request, boolean>;
+  skip?: FromRequest<Request, boolean>;
 }
 
 interface RuleFields<Request> extends Scope<Request>, Omit<CountingOptions, 'key' | 'cost'> {
   /** Requests are counted by this. Default `ip`. A function returns nothing for a missing key. */
-  key?: CountingOptions['key'] | Computed<Request, string | number | null | undefined>;
+  key?: CountingOptions['key'] | FromRequest<Request, string | number | null | undefined>;
   /** Each request costs this much. Default 1. A function may return a cost per limit name. */
-  cost?: number | Computed<Request, number | Record<string, number>>;
+  cost?: number | FromRequest<Request, number | Record<string, number>>;
   /** A request with no key is counted by address at the default tier (the default), gets 401, or is skipped. */
   onMissingKey?: 'address' | 'deny' | 'skip';
   /** The rule ignores these addresses, ranges and callers. */
@@ -92,12 +92,12 @@ interface Tiers<Request> {
   tiers: Record<string, RuleLimits>;
   defaultTier: string;
   /** The tier comes from this claim or function. Default: the caller's entry in `callers`. */
-  tier?: `jwt:${string}` | Computed<Request, string | null | undefined>;
+  tier?: `jwt:${string}` | FromRequest<Request, string | null | undefined>;
 }
 
 /** A rule says which requests it counts and by what, and has one inline limit, or `limits`, or `tiers`. */
 export type RuleOptions<Request> = RuleFields<Request> &
-  (LimitOptions | { limits: RuleLimits | Computed<Request, RuleLimits> } | Tiers<Request>);
+  (LimitOptions | { limits: RuleLimits | FromRequest<Request, RuleLimits> } | Tiers<Request>);
 
 export interface AddressOptions {
   /**

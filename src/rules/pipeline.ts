@@ -56,7 +56,7 @@ export class Pipeline {
     this.stages = stages;
   }
 
-  /** Runs every stage. Listeners that need to look at a request on its way call the steps below themselves. */
+  /** Runs every stage, or the fast path in place of the later ones. The server's listeners call the steps below. */
   judge(request: RequestView): Eventually<BriefVerdict> {
     const match = this.inspect(request);
     return match instanceof Promise ? match.then(this.judgeMatch) : this.judgeMatch(match);

@@ -11,10 +11,10 @@ import { refusalFor } from '../../signals/refusal.js';
 import type { CallTerms, ClientInterceptorOptions } from './api.js';
 import { classifyStatus } from './classify.js';
 import { emptyLike, headerOf } from './metadata.js';
-import { type MessageContext, Outbox, type Wire } from './outbox.js';
+import { type InnerCall, type MessageContext, Outbox } from './outbox.js';
 
-const TERMS = ['key', 'limiterKey', 'idempotent', 'cost', 'caller', 'weight', 'priority', 'classify'];
-/** grpc-js's `propagate` flags. */
+const PER_CALL_FIELDS = ['key', 'limiterKey', 'idempotent', 'cost', 'caller', 'weight', 'priority', 'classify'];
+/** These two are among grpc-js's `propagate` flags. */
 const PARENT_DEADLINE = 1;
 const PARENT_CANCELLATION = 8;
 /** grpc-js takes a deadline further off than this for none. */
@@ -23,17 +23,17 @@ const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 const SILENCE_MS = 1000;
 
 /** How an attempt ended. It has the shape of a response, from which the client reads what is left of a limit. */
-interface Answer {
+interface AttemptResult {
   readonly status: number;
   readonly headers: { get(name: string): string | undefined };
-  /** Missing for a stream that is still open. */
+  /** It is missing for a stream that is still open. */
   readonly end: StatusObject | undefined;
 }
 
-const SILENCE: Answer = { status: 200, headers: { get: () => undefined }, end: undefined };
+const SILENCE: AttemptResult = { status: 200, headers: { get: () => undefined }, end: undefined };
 
 /** One call through the client interceptor. Each attempt is a call further down the chain. */
-export class ClientCall implements Wire {
+export class ClientCall implements InnerCall {
   private readonly engine: Engine;
   private readonly perCall: ClientInterceptorOptions['perCall'];
   private readonly nextCall: NextCall;
@@ -42,11 +42,11 @@ export class ClientCall implements Wire {
   private readonly isStream: boolean;
   private readonly options: InterceptorOptions;
   private hasDeadline = false;
-  /** Both set by `start`. */
+  /** `start` sets this and `listener`. */
   private metadata!: Metadata;
   private listener: Partial<InterceptingListener> | undefined = undefined;
-  private lastWire: Wire | undefined = undefined;
-  /** The caller has been given the response's headers, or its stream has been left open, so there is no going back. */
+  private lastInner: InnerCall | undefined = undefined;
+  /** The caller has been given the response's headers, or its stream has been left open, so it cannot be retried. */
   private committed = false;
 
   constructor(
@@ -68,34 +68,34 @@ export class ClientCall implements Wire {
     const { engine } = this;
     const { method_definition: method, parent, propagate_flags: flags = -1 } = this.options;
     const { path, requestStream } = method;
-    const terms = this.perCall?.({ path, metadata }) ?? {};
-    checkFields("perCall's result", terms, TERMS);
+    const perCall = this.perCall?.({ path, metadata }) ?? {};
+    checkFields("perCall's result", perCall, PER_CALL_FIELDS);
     this.metadata = metadata.clone();
     this.listener = listener;
 
     const deadline = this.timeLeft(flags & PARENT_DEADLINE ? parent?.getDeadline() : undefined);
     if (deadline !== undefined && deadline <= 0) this.cancelWithStatus(CODES.DEADLINE_EXCEEDED, 'Deadline exceeded');
-    const orphan = (): void => this.cancelWithStatus(CODES.CANCELLED, 'Cancelled by parent call');
+    const onParentCancelled = (): void => this.cancelWithStatus(CODES.CANCELLED, 'Cancelled by parent call');
     const followed: EventEmitter | undefined = flags & PARENT_CANCELLATION ? parent : undefined;
-    followed?.once('cancelled', orphan);
+    followed?.once('cancelled', onParentCancelled);
 
     const service = path.slice(1, path.lastIndexOf('/'));
-    const idempotent = terms.idempotent ?? metadata.get('idempotency-key').length > 0;
+    const idempotent = perCall.idempotent ?? metadata.get('idempotency-key').length > 0;
     engine
       .start((attempt) => this.attempt(attempt.timeLeft()), {
-        ...terms,
-        key: terms.key ?? withCredential(service, (name) => headerOf(metadata, name)),
-        limiterKey: terms.limiterKey ?? service,
+        ...perCall,
+        key: perCall.key ?? withCredential(service, (name) => headerOf(metadata, name)),
+        limiterKey: perCall.limiterKey ?? service,
         idempotent,
         deadline: deadline === undefined ? undefined : Math.max(1, deadline),
         signal: this.stop.signal,
         route: { method: 'POST', host: '', path },
-        classify: (result) => classify(result, terms, this.hasDeadline),
+        classify: (result) => classify(result, perCall, this.hasDeadline),
         canRepeat: () => !this.committed && !requestStream,
       })
-      .finally(() => followed?.off('cancelled', orphan))
+      .finally(() => followed?.off('cancelled', onParentCancelled))
       .then(
-        (answer) => this.conclude((answer as Answer).end),
+        (result) => this.conclude((result as AttemptResult).end),
         (error) => this.conclude(this.statusOf(error)),
       );
   }
@@ -118,18 +118,18 @@ export class ClientCall implements Wire {
 
   cancelWithStatus(code: number, details: string): void {
     this.stop.abort(new Cancelled(code, details));
-    this.outbox.wire?.cancelWithStatus(code, details);
+    this.outbox.inner?.cancelWithStatus(code, details);
   }
 
   getPeer(): string {
-    return this.lastWire?.getPeer() ?? 'unknown';
+    return this.lastInner?.getPeer() ?? 'unknown';
   }
 
-  getAuthContext(): ReturnType<Wire['getAuthContext']> {
-    return this.lastWire?.getAuthContext() ?? null;
+  getAuthContext(): ReturnType<InnerCall['getAuthContext']> {
+    return this.lastInner?.getAuthContext() ?? null;
   }
 
-  /** The time until the call's own deadline or its parent's, which covers all attempts and waits. */
+  /** Returns the time until the call's own deadline or its parent's, which covers all attempts and waits. */
   private timeLeft(inherited: Date | number = Infinity): number | undefined {
     const left = Math.min(Number(this.options.deadline ?? Infinity), Number(inherited)) - Date.now();
     this.hasDeadline = left <= MAX_TIMEOUT_MS;
@@ -137,26 +137,26 @@ export class ClientCall implements Wire {
   }
 
   /** A unary attempt ends with its status. A stream's ends with its headers, as that of `fetch` does. */
-  private attempt(timeLeft: number): Promise<Answer> {
+  private attempt(timeLeft: number): Promise<AttemptResult> {
     return new Promise((resolve) => {
       const { listener, outbox } = this;
       let headers: Metadata | undefined;
       let cancelSilence: Cancel | undefined;
-      const leaveOpen = (answer: Answer): void => {
+      const leaveOpen = (result: AttemptResult): void => {
         this.committed = true;
         cancelSilence?.();
-        resolve(answer);
+        resolve(result);
       };
       // A unary call that has no deadline is given the attempt's, so that the server knows it.
       const needsDeadline = !this.isStream && !this.hasDeadline;
-      const wire = this.nextCall(needsDeadline ? { ...this.options, deadline: Date.now() + timeLeft } : this.options);
-      this.lastWire = wire;
+      const inner = this.nextCall(needsDeadline ? { ...this.options, deadline: Date.now() + timeLeft } : this.options);
+      this.lastInner = inner;
       if (this.isStream) cancelSilence = this.engine.settings.clock.after(SILENCE_MS, () => leaveOpen(SILENCE), true);
-      wire.start(this.metadata.clone(), {
+      inner.start(this.metadata.clone(), {
         onReceiveMetadata: (metadata) => {
           headers = metadata;
           this.committed = true;
-          if (this.isStream) leaveOpen(answerOf(metadata, undefined));
+          if (this.isStream) leaveOpen(resultOf(metadata, undefined));
           listener?.onReceiveMetadata?.(metadata);
         },
         onReceiveMessage: (message) => {
@@ -167,12 +167,12 @@ export class ClientCall implements Wire {
           cancelSilence?.();
           if (this.isStream && this.committed) listener?.onReceiveStatus?.(status);
           else {
-            outbox.wire = undefined;
-            resolve(answerOf(headers ?? status.metadata, status));
+            outbox.inner = undefined;
+            resolve(resultOf(headers ?? status.metadata, status));
           }
         },
       });
-      outbox.connect(wire);
+      outbox.connect(inner);
     });
   }
 
@@ -182,7 +182,7 @@ export class ClientCall implements Wire {
     this.listener?.onReceiveStatus?.(status);
   }
 
-  /** For a call that ended here, between attempts. */
+  /** Returns the status of a call that has ended in this interceptor, between attempts. */
   private statusOf(error: unknown): StatusObject {
     const metadata = emptyLike(this.metadata);
     if (error instanceof Cancelled) return { ...error, metadata };
@@ -201,16 +201,20 @@ class Cancelled {
   }
 }
 
-function answerOf(figures: Metadata, end: StatusObject | undefined): Answer {
-  return { status: httpStatusOf(end?.code ?? CODES.OK), headers: { get: (name) => headerOf(figures, name) }, end };
+function resultOf(headers: Metadata, end: StatusObject | undefined): AttemptResult {
+  return { status: httpStatusOf(end?.code ?? CODES.OK), headers: { get: (name) => headerOf(headers, name) }, end };
 }
 
-function classify({ value }: Result<Answer>, terms: CallTerms, hasDeadline: boolean): Outcome | Classification {
+function classify(
+  { value }: Result<AttemptResult>,
+  perCall: CallTerms,
+  hasDeadline: boolean,
+): Outcome | Classification {
   // What threw is an interceptor further down, or a channel that has been closed.
   if (value === undefined || value === SILENCE) return 'ignore';
   if (value.end === undefined) return 'success';
   const usual = classifyStatus(value.end, hasDeadline);
-  const said = terms.classify?.(value.end);
-  if (said === undefined) return usual;
-  return { retryAfterMs: usual.retryAfterMs, ...(typeof said === 'object' ? said : { outcome: said }) };
+  const chosen = perCall.classify?.(value.end);
+  if (chosen === undefined) return usual;
+  return { retryAfterMs: usual.retryAfterMs, ...(typeof chosen === 'object' ? chosen : { outcome: chosen }) };
 }

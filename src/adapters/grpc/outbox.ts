@@ -1,8 +1,8 @@
 import type { InterceptorOptions, NextCall } from '@grpc/grpc-js';
 import { inBackground } from '../../base/eventually.js';
 
-export type Wire = ReturnType<NextCall>;
-export type MessageContext = Parameters<Wire['sendMessageWithContext']>[0];
+export type InnerCall = ReturnType<NextCall>;
+export type MessageContext = Parameters<InnerCall['sendMessageWithContext']>[0];
 type Method = InterceptorOptions['method_definition'];
 
 /**
@@ -11,7 +11,7 @@ type Method = InterceptorOptions['method_definition'];
  */
 export class Outbox {
   /** This is the attempt under way. */
-  wire: Wire | undefined = undefined;
+  inner: InnerCall | undefined = undefined;
   private readonly method: Method;
   private messages: [MessageContext, unknown][] = [];
   private reading = false;
@@ -22,30 +22,30 @@ export class Outbox {
   }
 
   /** Brings a new attempt up to date. */
-  connect(wire: Wire): void {
+  connect(inner: InnerCall): void {
     const { messages } = this;
-    this.wire = wire;
+    this.inner = inner;
     if (this.method.requestStream) this.messages = [];
-    for (const [context, message] of messages) wire.sendMessageWithContext(context, message);
-    if (this.closed) wire.halfClose();
-    if (this.reading) wire.startRead();
+    for (const [context, message] of messages) inner.sendMessageWithContext(context, message);
+    if (this.closed) inner.halfClose();
+    if (this.reading) inner.startRead();
   }
 
   send(context: MessageContext, message: unknown): void {
-    const { wire, method } = this;
-    if (!method.requestStream) keepBytes(method, message, wire === undefined);
-    if (!method.requestStream || wire === undefined) this.messages.push([context, message]);
-    wire?.sendMessageWithContext(context, message);
+    const { inner, method } = this;
+    if (!method.requestStream) keepBytes(method, message, inner === undefined);
+    if (!method.requestStream || inner === undefined) this.messages.push([context, message]);
+    inner?.sendMessageWithContext(context, message);
   }
 
   halfClose(): void {
     this.closed = true;
-    this.wire?.halfClose();
+    this.inner?.halfClose();
   }
 
   startRead(): void {
     this.reading = true;
-    this.wire?.startRead();
+    this.inner?.startRead();
   }
 }
 

@@ -2,14 +2,14 @@ import { type GateOptions, PromiseGate, readSettings } from '../../backpressure/
 import type { Clock } from '../../base/clock.js';
 import { type GateConfig, isGate } from '../schema/gate.js';
 
-/** A policy's gates by name. Through a reload, one whose options are the same keeps its queue and what it has learnt. */
+/** Holds a policy's gates. A gate whose options a reload leaves the same keeps its queue and its estimate. */
 export class Gates {
   readonly byName = new Map<string, PromiseGate>();
   private readonly clock: Clock | undefined;
-  /** Those made here, by name and options. */
+  /** These gates were made from options, and are keyed by their name and options. */
   private readonly own = new Map<string, PromiseGate>();
   private readonly inherited: ReadonlyMap<string, PromiseGate>;
-  /** Of earlier policies, and perhaps still holding requests. */
+  /** These gates belong to earlier policies, and may still hold requests. */
   private readonly retired: readonly PromiseGate[];
 
   constructor(clock: Clock | undefined, previous: Gates | undefined) {
@@ -24,7 +24,7 @@ export class Gates {
     return gate;
   }
 
-  /** Leaves open those that the user made. */
+  /** Closes every gate but those that the user made. */
   close(): void {
     for (const gate of [...this.own.values(), ...this.retired]) void gate.close();
   }

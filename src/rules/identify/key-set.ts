@@ -18,7 +18,7 @@ const MAX_WAITING = 1000;
 
 type KeyFinder = (header: JWSHeaderParameters) => Promise<CryptoKey[]>;
 
-interface Reading {
+interface PendingRead {
   readonly result: Promise<boolean>;
   /** A read that has not even timed out by then has been cancelled. */
   readonly deadline: number;
@@ -31,7 +31,7 @@ export class KeySet {
   private readonly warn: (message: string) => void;
   private hasFailed = false;
   private findKeys: KeyFinder | undefined = undefined;
-  private reading: Reading | undefined = undefined;
+  private reading: PendingRead | undefined = undefined;
   private readAt = -Infinity;
   private pausedUntil = -Infinity;
   private readsBegun = 0;
@@ -91,7 +91,7 @@ export class KeySet {
   }
 
   /** Waits for another request's read. On Cloudflare Workers that never ends if its client left, so it has a deadline. */
-  private async join({ result, deadline }: Reading): Promise<boolean> {
+  private async join({ result, deadline }: PendingRead): Promise<boolean> {
     const wasRead = await new Promise<boolean | undefined>((resolve) => {
       const cancel = this.clock.after(deadline - this.clock.now(), () => resolve(undefined));
       void result.then(resolve).then(cancel);

@@ -8,7 +8,7 @@ import { Matcher } from './matcher.js';
 import { PathPattern } from './path-pattern.js';
 import { NO_ROUTES, type Routes } from './routes.js';
 
-interface Entry {
+interface CompiledRoute {
   readonly name: string;
   readonly matcher: Matcher;
   /** It lists HEAD without GET, so a route that takes HEAD only because it lists GET does not shadow it. */
@@ -27,7 +27,7 @@ interface PartialPrefix {
 
 /** Holds the gateway's routes. The first that matches takes a request. */
 export class RouteTable implements Routes {
-  private readonly index = new MatchIndex<Entry>();
+  private readonly index = new MatchIndex<CompiledRoute>();
   private readonly partialPrefixes = new Map<string | undefined, readonly PartialPrefix[]>();
   private readonly forCallers = new Set<string | undefined>();
   private hasMethods = false;
@@ -84,7 +84,7 @@ export class RouteTable implements Routes {
   }
 
   findSure(facts: RequestFacts, method: string): string[] {
-    const isSure = ({ name, matcher }: Entry): boolean =>
+    const isSure = ({ name, matcher }: CompiledRoute): boolean =>
       facts.routes.includes(name) && matcher.surelyRoutes(facts, method);
     return this.index
       .matching(facts)

@@ -26,6 +26,7 @@ export function planCharges(match: Match): Eventually<ChargePlan> {
   return plan instanceof Promise ? plan.then(listOf) : [plan];
 }
 
+// The rarer cases have functions of their own, because V8 allocates for a closure even on calls that never reach it.
 function planEach(match: Match): Eventually<ChargePlan> {
   return mapSequentially(match.rules, (rule) => planRule(rule, match));
 }

@@ -13,7 +13,7 @@ export const PREFLIGHT_KEY_PREFIX = 'preflight:';
 const LEAST = 1000;
 
 /** How many requests a limit admits. */
-interface Allowance {
+interface Throughput {
   readonly perSecond: number;
   readonly atOnce: number;
 }
@@ -27,17 +27,17 @@ export class PreflightBucket {
   });
 
   coverRule(rule: RuleConfig): void {
-    for (const allowance of tightestOfEachTier(rule)) this.cover(allowance);
+    for (const throughput of tightestOfEachTier(rule)) this.cover(throughput);
   }
 
   coverCaller({ limits = {} }: CallerSettings): void {
-    for (const own of Object.values(limits)) this.cover(allowanceOf(own));
+    for (const own of Object.values(limits)) this.cover(throughputOf(own));
   }
 
-  private cover(allowance: Allowance | undefined): void {
+  private cover(throughput: Throughput | undefined): void {
     const { settings } = this;
-    settings.limit = Math.max(settings.limit, allowance?.perSecond ?? 0);
-    settings.burst = Math.max(settings.burst, allowance?.atOnce ?? 0);
+    settings.limit = Math.max(settings.limit, throughput?.perSecond ?? 0);
+    settings.burst = Math.max(settings.burst, throughput?.atOnce ?? 0);
   }
 }
 
@@ -52,18 +52,18 @@ export function createPreflightLimit(
 }
 
 /** A caller is held to all the limits of its tier, so it is enough to cover one of them. */
-function tightestOfEachTier(rule: RuleConfig): Allowance[] {
-  const byTier = new Map<string, Allowance>();
+function tightestOfEachTier(rule: RuleConfig): Throughput[] {
+  const byTier = new Map<string, Throughput>();
   for (const { path, limit } of limitsIn(rule)) {
     const tier = path.slice(0, -1).join('.');
-    const allowance = allowanceOf({ cost: rule.cost, ...limit });
-    if (allowance && allowance.atOnce < (byTier.get(tier)?.atOnce ?? Infinity)) byTier.set(tier, allowance);
+    const throughput = throughputOf({ cost: rule.cost, ...limit });
+    if (throughput && throughput.atOnce < (byTier.get(tier)?.atOnce ?? Infinity)) byTier.set(tier, throughput);
   }
   return [...byTier.values()];
 }
 
 /** Returns `undefined` if the limit does not bound the number of requests. */
-function allowanceOf(config: Record<string, unknown>): Allowance | undefined {
+function throughputOf(config: Record<string, unknown>): Throughput | undefined {
   if (isNamedCost(config.cost)) return undefined;
   const cost = typeof config.cost === 'number' ? config.cost : 1;
   if (typeof config.limit !== 'number' || config.algorithm === 'concurrent' || cost === 0) return undefined;

@@ -33,7 +33,7 @@ const KEPT_PERIODS = 13;
 const MAX_COMPUTED = 10_000;
 const computedLimits = mapping({ limits: limitsSchema });
 
-interface Tier {
+interface CompiledTier {
   readonly limits: LimitsConfig;
   readonly compiled: TierLimits;
   /** An entry is made when a caller with limits or an anchor of its own first calls. */
@@ -50,8 +50,8 @@ export class RuleTiers {
   private readonly matcher: Matcher;
   private readonly ruleKey: readonly string[];
   private readonly countsCallers: boolean;
-  private readonly tiers = new Map<string | undefined, Tier>();
-  private readonly defaultTier: Tier;
+  private readonly tiers = new Map<string | undefined, CompiledTier>();
+  private readonly defaultTier: CompiledTier;
   /** Functions mostly return the same few sets of limits, often as new objects, so these are cached by their JSON. */
   private readonly byJson = new Map<string, TierLimits>();
   /** Many callers have the same limits and the same anchor, and these are compiled once for them all. */
@@ -110,7 +110,7 @@ export class RuleTiers {
   }
 
   /** A caller's own limits and anchor change only what is counted by caller: the rest is shared with others. */
-  private limitsOf({ limits: own = {}, anchor }: CallerPlan, tier: Tier): LimitsConfig {
+  private limitsOf({ limits: own = {}, anchor }: CallerPlan, tier: CompiledTier): LimitsConfig {
     const limits = { ...tier.limits };
     for (const [name, limit] of Object.entries(own)) {
       const replaced = [tier, ...this.tiers.values()].find((any) => Object.hasOwn(any.limits, name))?.limits[name];
@@ -129,7 +129,7 @@ export class RuleTiers {
     return namesCaller(key ?? this.ruleKey);
   }
 
-  private createTier(limits: LimitsConfig): Tier {
+  private createTier(limits: LimitsConfig): CompiledTier {
     return { limits, compiled: this.create(limits), byCaller: new WeakMap() };
   }
 

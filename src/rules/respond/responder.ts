@@ -27,7 +27,7 @@ export const LOOKUP_UNAVAILABLE: HttpRefusal = {
   retryAfterMs: LOOKUP_RETRY_MS,
 };
 
-interface Answer {
+interface ResponseParts {
   readonly refusal: HttpRefusal | undefined;
   readonly headers: string[];
   /** What the limits decided, if that is what the answer tells of. */
@@ -80,7 +80,7 @@ export class Responder {
     return listHeaders(decision, this.styles, allowance, decidedAt);
   }
 
-  private answer(match: Match, outcome: Outcome): Answer {
+  private answer(match: Match, outcome: Outcome): ResponseParts {
     switch (outcome.kind) {
       case 'allowed':
         return outcome.enforced
@@ -103,7 +103,7 @@ export class Responder {
     }
   }
 
-  private describe(result: LimitResult, decidedAt: number): Answer {
+  private describe(result: LimitResult, decidedAt: number): ResponseParts {
     const { decision } = result;
     const headers = this.limitHeaders(decision, result.item.limit, decidedAt);
     if (this.styles.length > 0 && result instanceof Charge) addQuotaHeaders(headers, result);
@@ -122,7 +122,7 @@ function templateFor(outcome: Outcome): RefusalTemplate | undefined {
 }
 
 /** A token that could not be checked may be valid, so its sender hears of an outage and not of a fault of its own. */
-function outageFor({ identity }: Match, rule: Rule): Answer | undefined {
+function outageFor({ identity }: Match, rule: Rule): ResponseParts | undefined {
   if (identity.token.kind !== 'unchecked' || !rule.needsClaims) return undefined;
   return { refusal: KEY_SET_UNREACHABLE, headers: ['Retry-After', `${KEY_SET_RETRY_MS / 1000}`] };
 }

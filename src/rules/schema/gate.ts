@@ -52,7 +52,7 @@ const options = mapping({
     }),
   )
     .optional()
-    .describe('Terms for callers by name.'),
+    .describe('The weight and reserved share of each caller, by name.'),
   maxLoopDelay: normalized((value) => (toChoice(['false'])(value) === 'false' ? false : value))
     .meta({
       anyOf: [{ type: 'string' }, { const: false }],

@@ -10,15 +10,15 @@ import { isNamedCost, type NamedCost, needsGateway } from './named-costs.js';
 import type { Path } from './problems.js';
 import { limitsIn, recordsIn, textsIn } from './rule.js';
 
-type Fields = Record<string, unknown>;
-type RuleAtPath = readonly [path: Path, rule: Fields];
+type UncheckedFields = Record<string, unknown>;
+type RuleAtPath = readonly [path: Path, rule: UncheckedFields];
 
 /** Each suggestion searches every known name, which for thousands of mistakes would take minutes. */
 const MAX_SUGGESTIONS = 50;
 const LIKE_ADDRESS = /^\d+\.[\d.*]*(\/.*)?$|^[\da-f]*:[\da-f]*:/i;
 
 /** Checks that the names by which rules and settings refer to each other lead somewhere. */
-export function checkReferences(settings: Fields, rules: readonly RuleAtPath[], complain: Complain): void {
+export function checkReferences(settings: UncheckedFields, rules: readonly RuleAtPath[], complain: Complain): void {
   const callers = isRecord(settings.callers) ? settings.callers : {};
   const routes = isRecord(settings.gateway) ? settings.gateway.routes : settings.routes;
   const hasLookup = settings.callerLookup !== undefined;
@@ -77,7 +77,7 @@ export function forEachNamedCost(
   rules: readonly RuleAtPath[],
   visit: (path: Path, cost: NamedCost) => void,
 ): void {
-  const check = (path: Path, { cost }: Fields): void => {
+  const check = (path: Path, { cost }: UncheckedFields): void => {
     if (isNamedCost(cost)) visit([...path, 'cost'], cost);
   };
   const owners = recordsIn(callers).flatMap(([name, caller]): RuleAtPath[] =>
@@ -106,7 +106,11 @@ function checkNames(match: unknown, known: Record<string, ReadonlySet<unknown> |
   });
 }
 
-export function checkSources({ callers, callerLookup, jwt }: Fields, rule: Fields, complain: Complain): void {
+export function checkSources(
+  { callers, callerLookup, jwt }: UncheckedFields,
+  rule: UncheckedFields,
+  complain: Complain,
+): void {
   const needsJwt = new OptionError(' reads a token: add a jwt section, so that tokens can be verified');
   if (typeof rule.tier === 'string' && jwt === undefined) complain(['tier'], needsJwt);
   if (textsIn(rule.caller)[0]?.startsWith('jwt:') && jwt === undefined) complain(['caller'], needsJwt);
@@ -123,11 +127,11 @@ export function checkSources({ callers, callerLookup, jwt }: Fields, rule: Field
 
 const CREDENTIALS = { apiKeys: 'key', apiKeyHashes: 'key', certificates: 'certificate' };
 
-function lacksCredentials(caller: Fields): boolean {
+function lacksCredentials(caller: UncheckedFields): boolean {
   return Object.keys(CREDENTIALS).every((field) => caller[field] === undefined);
 }
 
-function checkCredentials(callers: Fields, complain: Complain): void {
+function checkCredentials(callers: UncheckedFields, complain: Complain): void {
   const entries = recordsIn(callers);
   const hasHashes = entries.some(([, caller]) => caller.apiKeyHashes !== undefined);
   const owners = { key: new Map<string, string>(), certificate: new Map<string, string>() };
@@ -159,14 +163,14 @@ export class PlanNames {
   /** The limits that are counted by caller. */
   readonly limits: Set<string> = new Set();
 
-  addFrom(rule: Fields): void {
+  addFrom(rule: UncheckedFields): void {
     for (const [name] of recordsIn(rule.tiers)) this.tiers.add(name);
     for (const { name, key } of limitsIn(rule)) if (namesCaller(key)) this.limits.add(name);
   }
 }
 
 /** Checks the tiers and limits that callers name. */
-function checkPlans(callers: Fields, rules: readonly Fields[], complain: Complain): void {
+function checkPlans(callers: UncheckedFields, rules: readonly UncheckedFields[], complain: Complain): void {
   const names = new PlanNames();
   for (const rule of rules) names.addFrom(rule);
   const { tiers, limits: limitNames } = names;

@@ -84,19 +84,27 @@ export class CallerLookup {
 
   private findByHash(hash: string, now: number, client: Pick<Identity, 'address'> | undefined): Eventually<Found> {
     const entry = this.cache.callers.get(hash);
-    if (entry === undefined) {
-      const miss = this.cache.misses.get(hash);
-      if (miss !== undefined && now < miss.until) return miss.found;
-      const lookup = this.start(hash, () => this.source.discover(hash, client?.address?.key));
-      return this.source.within(UNKNOWN_WAIT_MS, lookup, () => 'unavailable');
-    }
-    const mayBeStale = now < entry.checkedAt + this.cacheMs + this.staleMs;
-    if (now < entry.expiresAt || (this.isHanging && mayBeStale)) {
-      if (now >= entry.refreshAt && WORKS_IN_BACKGROUND) this.refreshSoon(hash, entry, now);
-      return entry.caller;
-    }
+    if (entry === undefined) return this.discover(hash, now, client);
+    if (now >= entry.expiresAt && !(this.isHanging && this.mayBeStale(entry, now))) return this.renew(hash, entry, now);
+    if (now >= entry.refreshAt && WORKS_IN_BACKGROUND) this.refreshSoon(hash, entry, now);
+    return entry.caller;
+  }
+
+  private mayBeStale({ checkedAt }: CachedCaller, now: number): boolean {
+    return now < checkedAt + this.cacheMs + this.staleMs;
+  }
+
+  private discover(hash: string, now: number, client: Pick<Identity, 'address'> | undefined): Eventually<Found> {
+    const miss = this.cache.misses.get(hash);
+    if (miss !== undefined && now < miss.until) return miss.found;
+    const lookup = this.start(hash, () => this.source.discover(hash, client?.address?.key));
+    return this.source.within(UNKNOWN_WAIT_MS, lookup, () => 'unavailable');
+  }
+
+  /** Makes a request wait for a lookup of a caller whose entry has expired. */
+  private renew(hash: string, entry: CachedCaller, now: number): Promise<Found> {
     const lookup = this.start(hash, () => this.source.refresh(hash));
-    if (!mayBeStale) return this.source.within(UNKNOWN_WAIT_MS, lookup, () => 'unavailable');
+    if (!this.mayBeStale(entry, now)) return this.source.within(UNKNOWN_WAIT_MS, lookup, () => 'unavailable');
     return this.source.within(KNOWN_WAIT_MS, lookup, () => {
       this.isHanging = WORKS_IN_BACKGROUND;
       return entry.caller;
