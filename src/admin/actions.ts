@@ -29,7 +29,8 @@ export async function performAction(action: AdminAction, body: unknown, poller: 
   if (!isRecord(body)) throw new OptionError(`the body is not a JSON object: ${BODY_FIX}`);
   checkFields('the body', body, ['rule', 'key', ...(OWN_FIELDS[action] ?? [])]);
   const { target, bans } = poller;
-  const { rule, limit } = body;
+  const { limit } = body;
+  const rule = body.rule === '*' ? undefined : body.rule;
   if (rule === undefined && (action === 'grant' || limit !== undefined))
     throw invalid('rule', undefined, `name the rule that has the ${action === 'grant' ? 'quota' : 'limit'}`);
   const text = readKey(body.key);

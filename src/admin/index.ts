@@ -7,7 +7,7 @@ import { SOURCE_FIELDS, type Sources } from '../metrics/sources.js';
 import { readToken } from '../policy/listen-schema.js';
 import { adoptEarlierUsage } from '../policy/usage/earlier-usage.js';
 import { performAction } from './actions.js';
-import type { CallerUsageRow } from './api.js';
+import type { CallerUsageRow, CallerView } from './api.js';
 import { AppTarget } from './app-target.js';
 import { type AdminAuth, customAuth, tokenAuth } from './auth.js';
 import { AdminHandler } from './handler.js';
@@ -62,6 +62,11 @@ export interface Admin<Request = IncomingMessage> {
   usage(filter?: { period?: string; caller?: string; rule?: string }): Promise<CallerUsageRow[]>;
   /** Adds to a caller's allowance for this period only. It resolves to false if the `id` was granted before. */
   grant(request: GrantRequest): Promise<boolean>;
+  /** Bans a caller or a key. With no `rule`, a known caller or an address is banned from every request. */
+  ban(request: { rule?: string; key: string; duration: string }): Promise<CallerView>;
+  unban(request: { rule?: string; key: string }): Promise<CallerView>;
+  /** Clears a key's usage and bans, under one rule or all. With `limit`, it clears only that limit's usage. */
+  reset(request: { rule?: string; key: string; limit?: string }): Promise<CallerView>;
   /** Stops recording. */
   close(): void;
 }
@@ -98,6 +103,9 @@ export function createAdmin<Request extends IncomingMessage = IncomingMessage>(
     invalidate: (what: Invalidation) => invalidate(target, what, clock),
     usage: (filter = {}) => new UsageExport(() => target.ruleSets()).all(filter),
     grant: async (request: GrantRequest) => (await performAction('grant', request, poller)).granted === true,
+    ban: (request: unknown) => performAction('ban', request, poller),
+    unban: (request: unknown) => performAction('unban', request, poller),
+    reset: (request: unknown) => performAction('reset', request, poller),
     close(): void {
       void poller.close();
       target.close();

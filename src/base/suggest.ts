@@ -1,7 +1,11 @@
-/** Returns advice for a word that is not among `choices`: it names the nearest choice, or else lists them all. */
+const MAX_LISTED = 60;
+
+/** Returns advice for a word that is not among `choices`: it names the nearest choice, or else lists them. */
 export function suggest(word: unknown, choices: readonly string[]): string {
   const nearest = nearMiss(word, choices);
-  return nearest === undefined ? `use one of ${choices.join(', ')}` : `did you mean ${nearest}?`;
+  if (nearest !== undefined) return `did you mean ${nearest}?`;
+  const more = choices.length > MAX_LISTED ? `, or ${choices.length - MAX_LISTED} more` : '';
+  return `use one of ${choices.slice(0, MAX_LISTED).join(', ')}${more}`;
 }
 
 export function nearMiss(word: unknown, choices: readonly string[]): string | undefined {

@@ -192,5 +192,5 @@ export interface Policy<Request = unknown> extends Settings {
 export type RateLimitOptions<Request> = { clock?: ClockOption } & (
   | (RuleOptions<Request> & Settings)
   | (Scope<Request> & Settings & { gate: GateOption })
-  | (AdmissionOptions<Request> & { policy: Policy<Request>; gate?: GateOption })
+  | (AdmissionOptions<Request> & { policy: Policy<Request>; gate?: GateOption; store?: never })
 );

@@ -55,3 +55,17 @@ for (const [name, program, startServer] of STORES) {
     await eventually(async () => expect((await fleet()).instances.length).toBe(1));
   });
 }
+
+test.skipIf(!REDIS)(
+  'a ban on every request holds through an outage, on an instance that has never enforced it',
+  async () => {
+    const server = await startRedis();
+    onTestFinished(() => server.stop());
+    const fields = { store: { url: server.url, timeout: '10s' }, rules };
+    const [first, second] = [await startGateway(fields, { clock: null }), await startGateway(fields, { clock: null })];
+    for (const key of ['203.0.113.8', '203.0.113.9']) await first.admin.post('ban', { key, duration: '1h' });
+    await eventually(async () => expect(await second.send(from('203.0.113.9'))).toEqual([429]));
+    await server.stop();
+    expect([await second.send(from('203.0.113.8')), await second.send(from('203.0.113.7'))].flat()).toEqual([429, 200]);
+  },
+);

@@ -133,3 +133,17 @@ test.each([
 ])('a wrong option is named: %#', (options, message) => {
   expect(() => createAdmin(options)).toThrow(message);
 });
+
+test('an app bans, unbans and resets by calls of its own', async () => {
+  const limit = rateLimit({ name: 'api', limit: 1, per: '1h' });
+  const admin = adminOf({ middleware: { default: limit }, token: TOKEN });
+  const url = await httpServer(express().use(limit, (_request, response) => response.end()));
+  const send = async () => (await call(url)).status;
+  const key = '127.0.0.1';
+  await admin.ban({ rule: '*', key, duration: '1h' });
+  expect(await send()).toBe(429);
+  await admin.unban({ key });
+  expect([await send(), await send()]).toEqual([200, 429]);
+  await admin.reset({ rule: 'api', key });
+  expect(await send()).toBe(200);
+});

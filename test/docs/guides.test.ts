@@ -41,7 +41,7 @@ test('survive overload', async () => {
   const app = await startApp('overload');
   const burst = await Promise.all(times(20, { path: '/search' }).map(app.call));
   expect(burst.map(({ status }) => status)).toEqual(times(20, 200));
-  expect((await run(firstIn('overload', 'sh').trim().split(' ').slice(1))).code).toBe(0);
+  expect((await run(firstIn('overload', 'sh').trim().split(' ').slice(2))).code).toBe(0);
 });
 
 test('call a limited API', async () => {
@@ -56,6 +56,15 @@ test('call a limited API', async () => {
   const { stdout } = await promisify(execFile)(process.execPath, [save('call-an-api', new URL(url).port)]);
   expect([stdout, served.size]).toEqual(['Copied 30 orders.\n', 30]);
 }, 120_000);
+
+test.each([
+  [401, {}],
+  [429, { 'Retry-After': '3600' }],
+])('the job that calls a limited API stops at a %d', async (status, headers) => {
+  const url = await httpServer((_request, response) => response.writeHead(status, headers).end('{}'));
+  const job = promisify(execFile)(process.execPath, [save('call-an-api', new URL(url).port)]);
+  await expect(job).rejects.toMatchObject({ code: 1, stdout: '' });
+});
 
 test('limit on the edge', async () => {
   const [{ name, class_name: className }] = JSON.parse(firstIn('edge', 'json')).durable_objects.bindings;

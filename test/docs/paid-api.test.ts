@@ -20,8 +20,8 @@ test.skipIf(!POSTGRES)('the guide to a paid API works from start to finish', asy
   const env = { HEADGATE_ADMIN_URL: await urlOf('admin') };
   const get = (path = '/orders') => call(url, { path, headers: { 'X-API-Key': 'try-this-key' } });
   const shown = (name) => {
-    const { code } = inGuide('sh').find(({ code }) => code.startsWith(`headgate ${name}`));
-    return run(code.trim().replace(' --period 2027-01', '').split(' ').slice(1), env);
+    const { code } = inGuide('sh').find(({ code }) => code.startsWith(`npx headgate ${name}`));
+    return run(code.trim().replace(' --period 2027-01', '').split(' ').slice(2), env);
   };
 
   const { headers, text } = await get();

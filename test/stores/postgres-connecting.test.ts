@@ -60,12 +60,14 @@ describe.skipIf(!POSTGRES)('a server that requires TLS', () => {
   beforeAll(async () => {
     authority = makeCertificate('authority');
     const { cert, key } = makeCertificate('server', authority, 'DNS:localhost');
-    const hba = 'local all all trust\nhost all postgres all trust\nhostssl all app all scram-sha-256\n';
+    const hba =
+      'local all all trust\nhost all postgres all trust\nhostssl all app all scram-sha-256\nhostssl all plain all password\n';
     server = await startPostgres({
       config: ['ssl = on'],
       files: { 'server.crt': cert, 'server.key': key, 'pg_hba.conf': hba },
     });
     await server.query(`CREATE ROLE app LOGIN SUPERUSER PASSWORD 'p@ss/w?rd#%'; CREATE SCHEMA "Odd ""name"`);
+    await server.query(`CREATE ROLE plain LOGIN SUPERUSER PASSWORD 'p@ss/w?rd#%'`);
   });
   afterAll(() => server.stop());
 
@@ -96,6 +98,16 @@ describe.skipIf(!POSTGRES)('a server that requires TLS', () => {
     ['127.0.0.1', 'sslmode=verify-full&sslrootcert=ca.pem', /does not match certificate/],
   ])('is not trusted or refuses at %s with "%s"', async (host, query, cause) =>
     expect(await errorsOn(host, query)).toEqual([expect.stringMatching(cause)]),
+  );
+
+  it.each(['plain', 'postgres'])(
+    'does not log in as %s without the channel binding that the URL requires',
+    async (username) => {
+      expect(await errorsOn('127.0.0.1', 'sslmode=require', { username })).toEqual([]);
+      expect(await errorsOn('127.0.0.1', 'channel_binding=require', { username })).toEqual([
+        expect.stringMatching(/SCRAM-SHA-256-PLUS/),
+      ]);
+    },
   );
 
   it('is reached with an authority and a password function in the options, and by its socket', async () => {

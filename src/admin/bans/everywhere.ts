@@ -1,6 +1,8 @@
 // A ban on every request is an ordinary ban in the store, on a limit that no rule has. Each process is told which keys
 // may have one, and adds that limit to their requests only. The store then decides, so a ban ends on time everywhere.
-import { andThen, type Eventually } from '../../base/eventually.js';
+import { andThen, type Eventually, inBackground } from '../../base/eventually.js';
+import { mapInSteps } from '../../base/in-steps.js';
+import type { Engine } from '../../limiter/engine.js';
 import { createLimit, type NamedLimit } from '../../limiter/limit.js';
 import { readLimit } from '../../limiter/limit-options.js';
 import type { Found } from '../../rules/identify/callers.js';
@@ -9,6 +11,7 @@ import type { RulePlan } from '../../rules/plan/charge-plan.js';
 import { planCharges } from '../../rules/plan/plan.js';
 import { Rule } from '../../rules/rule.js';
 import type { RuleSet } from '../../rules/rule-set.js';
+import type { Store } from '../../stores/store.js';
 
 /** Refusals and metrics give this as the name of the rule. */
 const NAME = '(ban)';
@@ -20,8 +23,19 @@ export const EVERYWHERE: NamedLimit = {
   name: NAME,
 };
 
+const readKeys = new WeakMap<Store, ReadonlySet<string>>();
+
+/** In an outage, a shared store enforces only the bans that this process has seen, so each new one is read once. */
+function readNewBans(engine: Engine, keys: readonly string[]): void {
+  const read = readKeys.get(engine.store);
+  readKeys.set(engine.store, new Set(keys));
+  const unread = keys.filter((key) => !read?.has(key));
+  void inBackground(() => mapInSteps(unread, async (key) => engine.check([{ limit: EVERYWHERE, key, cost: 0 }])));
+}
+
 /** Makes the rules refuse every request of these callers and addresses for as long as the store has them banned. */
 export function enforceBans({ pipeline, engine, identities }: RuleSet, keys: readonly string[]): void {
+  if (engine.store.shared) readNewBans(engine, keys);
   if (keys.length === 0) {
     pipeline.plan = planCharges;
     return;

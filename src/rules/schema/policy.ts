@@ -82,6 +82,8 @@ export function readRateLimitOptions(options: unknown): PolicyConfig {
     throw invalid('options', options, "use a rule such as { limit: 100, per: '1m' }, or { policy }");
   if (options.policy instanceof Promise) throw invalid('policy', 'a promise', 'await it');
   if ('policy' in options) {
+    if ('store' in options)
+      throw new OptionError('store belongs in the policy: write { policy: { ...policy, store } }');
     const { policy, gate = policy.gate, priority, caller } = wholePolicy.parse(options);
     // A priority or caller that is given in code takes precedence over the policy's.
     const first = (priority ?? caller) === undefined ? [] : [{ priority, caller }];

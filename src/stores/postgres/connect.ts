@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { ConnectionOptions } from 'node:tls';
 import pg from 'pg';
 import { OptionError, toError } from '../../base/errors.js';
+import { ChannelBoundClient } from './channel-binding.js';
 import type { PostgresConnectionOptions, PostgresPool } from './options.js';
 import { type PostgresAddress, readPostgresUrl } from './url.js';
 
@@ -42,7 +43,8 @@ export function openPools(
         password: options.password ?? address.password,
         options: address.options,
         application_name: address.applicationName ?? 'headgate',
-        enableChannelBinding: address.channelBinding,
+        enableChannelBinding: address.channelBinding !== 'disable',
+        ...(address.channelBinding === 'require' && { Client: ChannelBoundClient }),
         ...(address.directTls && ssl && { sslnegotiation: 'direct' }),
         connectionTimeoutMillis: connectTimeout,
         keepAlive: true,

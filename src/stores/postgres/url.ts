@@ -17,7 +17,7 @@ export interface PostgresAddress {
   readonly files: Readonly<Record<'ca' | 'cert' | 'key', string | undefined>>;
   readonly keyPassword: string | undefined;
   readonly directTls: boolean;
-  readonly channelBinding: boolean;
+  readonly channelBinding: 'disable' | 'prefer' | 'require';
   /** Settings for the server, such as `-c search_path=app`. */
   readonly options: string | undefined;
   readonly applicationName: string | undefined;
@@ -89,7 +89,7 @@ export function readPostgresUrl(field: string, text: unknown): PostgresAddress {
     files: { ca: take('sslrootcert'), cert: take('sslcert'), key: take('sslkey') },
     keyPassword: take('sslpassword'),
     directTls: take('sslnegotiation') === 'direct',
-    channelBinding: channelBinding !== 'disable',
+    channelBinding: channelBinding === 'disable' || channelBinding === 'require' ? channelBinding : 'prefer',
     options: take('options'),
     applicationName: take('applicationname'),
   };
