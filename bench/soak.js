@@ -201,6 +201,9 @@ class Run {
       expectNone(await subject.metric('gate_in_flight'), `permits are held in ${subject.name}`);
       expectNone(await subject.metric('gate_queued'), `requests are queued in ${subject.name}`);
     }
+    for (const subject of this.subjects.filter(({ name }) => name !== 'embedded')) {
+      expectNone(await subject.metric('store_degraded'), `store is still unreachable from ${subject.name}`);
+    }
     expectNone(await this.upstreams.openCalls(), 'upstream calls are open');
     expectNone(await this.provider.openCalls(), 'calls to the LLM provider are open');
     this.censuses.push(Object.assign({}, ...(await Promise.all(this.subjects.map((subject) => subject.census())))));
