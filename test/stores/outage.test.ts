@@ -291,3 +291,15 @@ describe.skipIf(!REDIS)('when Redis runs a batch but its reply is', () => {
     expect(await used(direct)).toBe(5);
   });
 });
+
+it.skipIf(!REDIS)('recovers after calls on two versions of one concurrent limit have failed together', async () => {
+  const { redis, store, limiter, recovery } = await setup({ namespace: 'jobs', algorithm: 'concurrent', limit: 5 });
+  const reloaded = limiterOn(store, { namespace: 'jobs', algorithm: 'concurrent', limit: 6 });
+  await limiter.peek('k');
+  redis.freeze();
+  const decisions = await Promise.all([limiter.reserve('k'), reloaded.reserve('k')]);
+  expect(decisions.map(({ degraded }) => degraded)).toEqual([true, true]);
+  redis.thaw();
+  await recovery();
+  expect(await limiter.reserve('k')).toMatchObject({ allowed: true, degraded: false });
+});

@@ -111,8 +111,7 @@ export class RedisLink implements Link, BatchSender {
     const copies = new Map<Limit, Limit>();
     for (const { limit, key } of this.failedItems ?? []) {
       const copy = copies.get(limit) ?? { ...limit, durable: false };
-      if (!copies.has(limit))
-        addCall(batch, createOperation('charge', [{ limit: probeLimit(limit), key: 'probe', cost: 1 }]));
+      if (!copies.has(limit)) addCall(batch, probeCharge(limit));
       copies.set(limit, copy);
       addCall(batch, createOperation('check', [{ limit: copy, key, cost: 0 }]));
     }
@@ -170,6 +169,12 @@ export class RedisLink implements Link, BatchSender {
 
 function addCall(batch: Batch, operation: Operation, clock?: Clock): void {
   batch.add({ operation, clock, resolve: ignore, reject: ignore });
+}
+
+/** Every probe of a limit uses the same key, so each needs a slot id of its own: the script fails on a repeated one. */
+function probeCharge(limit: Limit): Operation {
+  const slot = Math.ceil(Math.random() * 2 ** 52);
+  return { ...createOperation('charge', [{ limit: probeLimit(limit), key: 'probe', cost: 1 }]), slot };
 }
 
 /**
