@@ -8,7 +8,11 @@ const STALL_MS = 25;
  * not held against the server. Times are by `performance.now()`.
  */
 export class Deadlines<Request> {
-  private readonly deadlines = new Map<Request, number>();
+  /**
+   * Few requests are in flight at once. A `Map` would also keep finished ones alive: the tables that it has outgrown
+   * stay linked until a full garbage collection, and each request may hold a whole batch.
+   */
+  private watched: { readonly request: Request; deadline: number }[] = [];
   private readonly timeout: number;
   private readonly onMissed: (request: Request) => void;
   private timer: ReturnType<typeof setTimeout> | undefined = undefined;
@@ -20,29 +24,32 @@ export class Deadlines<Request> {
   }
 
   get size(): number {
-    return this.deadlines.size;
+    return this.watched.length;
   }
 
   get(request: Request): number | undefined {
-    return this.deadlines.get(request);
+    return this.watched.find((entry) => entry.request === request)?.deadline;
   }
 
   /** Returns the requests that are being watched, oldest first. */
   requests(): Request[] {
-    return [...this.deadlines.keys()];
+    return this.watched.map(({ request }) => request);
   }
 
   set(request: Request, deadline: number): void {
-    this.deadlines.set(request, deadline);
+    const entry = this.watched.find((other) => other.request === request);
+    if (entry === undefined) this.watched.push({ request, deadline });
+    else entry.deadline = deadline;
     if (this.timer === undefined) this.watch(deadline);
     else this.timer.ref?.();
   }
 
   /** Returns whether the request was being watched. */
   delete(request: Request): boolean {
-    const wasWatched = this.deadlines.delete(request);
-    if (this.deadlines.size === 0) this.timer?.unref?.();
-    return wasWatched;
+    const { size } = this;
+    this.watched = this.watched.filter((entry) => entry.request !== request);
+    if (this.size === 0) this.timer?.unref?.();
+    return this.size < size;
   }
 
   /** The deadlines are checked only after a turn of I/O, in case a reply is waiting to be read. */
@@ -54,18 +61,14 @@ export class Deadlines<Request> {
   private check(due: number): void {
     const now = performance.now();
     const stall = now - due > STALL_MS ? now - due : 0;
-    let next = Infinity;
-    for (const [request, deadline] of this.deadlines) {
-      const extended = Math.max(deadline, Math.min(deadline + stall, now + this.timeout));
-      if (extended <= now) {
-        this.deadlines.delete(request);
-        this.onMissed(request);
-      } else {
-        this.deadlines.set(request, extended);
-        next = Math.min(next, extended);
-      }
+    for (const entry of this.watched) {
+      entry.deadline = Math.max(entry.deadline, Math.min(entry.deadline + stall, now + this.timeout));
+    }
+    // One missed deadline may make the listener give up on other requests.
+    for (const { request } of this.watched.filter(({ deadline }) => deadline <= now)) {
+      if (this.delete(request)) this.onMissed(request);
     }
     this.timer = undefined;
-    if (this.deadlines.size > 0) this.watch(next);
+    if (this.size > 0) this.watch(Math.min(...this.watched.map(({ deadline }) => deadline)));
   }
 }

@@ -36,8 +36,8 @@ export class Transport {
   private lastSerial = 0;
   /** The highest serial number that Redis has answered. */
   private confirmedSerial = 0;
-  /** The serial numbers of the batches that were sent and whose outcome is unknown, oldest first. */
-  private readonly unconfirmed = new Map<PendingBatch, number>();
+  /** The numbered batches whose outcome is unknown, oldest first. It is a list for the reason given in `Deadlines`. */
+  private unconfirmed: { readonly pendingBatch: PendingBatch; readonly serial: number }[] = [];
   private readonly inFlight: Deadlines<PendingBatch>;
   /**
    * Redis's time minus this process's. The estimate errs low, so Redis stops accepting a batch before this process
@@ -53,10 +53,7 @@ export class Transport {
     this.listener = listener;
     this.firstDeadline = performance.now() + settings.connectTimeout;
     this.inFlight = new Deadlines(settings.timeout, (pendingBatch) =>
-      pendingBatch.failed(
-        new Error(`Redis did not answer within ${settings.timeout} ms`),
-        this.unconfirmed.get(pendingBatch),
-      ),
+      pendingBatch.failed(new Error(`Redis did not answer within ${settings.timeout} ms`), this.serialOf(pendingBatch)),
     );
   }
 
@@ -79,7 +76,7 @@ export class Transport {
   private transmit(pendingBatch: PendingBatch, deadline: number): void {
     const { batch } = pendingBatch;
     const serial = batch.checkpointIndex > 0 && batch.writesCheckpoint ? ++this.lastSerial : 0;
-    if (serial > 0) this.unconfirmed.set(pendingBatch, serial);
+    if (serial > 0) this.unconfirmed.push({ pendingBatch, serial });
     const request = encode(batch, deadline + this.offset, serial, this.known);
     this.connection.run(batch.keys, [request, ...batch.args]).then(
       (reply) => this.receive(pendingBatch, serial, reply),
@@ -89,7 +86,7 @@ export class Transport {
 
   private receive(pendingBatch: PendingBatch, serial: number, reply: Buffer): void {
     this.offset = timeOfReply(reply) - performance.now();
-    this.unconfirmed.delete(pendingBatch);
+    this.confirm(pendingBatch);
     if (pendingBatch.batch.checkpointIndex > 0 && !cameTooLate(reply)) this.compareCheckpoint(serial, reply);
     const deadline = this.inFlight.get(pendingBatch);
     if (deadline === undefined) {
@@ -109,14 +106,22 @@ export class Transport {
     const found = checkpointIn(reply);
     if (found.serial < this.confirmedSerial) this.listener.lostData(found.time);
     this.confirmedSerial = serial || found.serial;
-    for (const [pendingBatch, earlier] of this.unconfirmed) {
+    for (const { pendingBatch, serial: earlier } of this.unconfirmed) {
       if (this.inFlight.get(pendingBatch) !== undefined || (serial > 0 && earlier > serial)) return;
-      this.unconfirmed.delete(pendingBatch);
+      this.confirm(pendingBatch);
       pendingBatch.late?.(earlier <= found.serial ? 'ran' : 'did-not-run');
     }
   }
 
+  private serialOf(pendingBatch: PendingBatch): number | undefined {
+    return this.unconfirmed.find((entry) => entry.pendingBatch === pendingBatch)?.serial;
+  }
+
+  private confirm(pendingBatch: PendingBatch): void {
+    this.unconfirmed = this.unconfirmed.filter((entry) => entry.pendingBatch !== pendingBatch);
+  }
+
   private fail(pendingBatch: PendingBatch, error: Error): void {
-    if (this.inFlight.delete(pendingBatch)) pendingBatch.failed(error, this.unconfirmed.get(pendingBatch));
+    if (this.inFlight.delete(pendingBatch)) pendingBatch.failed(error, this.serialOf(pendingBatch));
   }
 }
