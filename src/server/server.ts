@@ -45,8 +45,8 @@ export class Server {
   }
 
   /**
-   * Resolves to the newly loaded policy and a function that puts it in force. If it rejects, nothing has changed. It works
-   * in steps, between which requests are served under the old policy.
+   * Resolves to the newly loaded policy and a function that puts it in force. If it rejects, nothing has changed. It
+   * works in steps, between which requests are served under the old policy.
    */
   async prepare(policy: PolicyFile): Promise<PreparedPolicy> {
     const config = rulesWithoutRouteTable(policy);

@@ -6,8 +6,8 @@ const kept: object[] = [];
 /** Prepares a process that is going to take traffic. It must be called at start-up. */
 export function tuneV8(): void {
   keepNextTickFast();
-  // V8 takes a request's objects for long-lived ones if many requests are in flight at an early collection, and makes them
-  // in the old generation from then on. There they keep the rest of each request alive: 10 kB of an LLM call, in place of 2.
+  // If many requests are in flight at an early collection, V8 takes some of their objects for long-lived ones, and from
+  // then on makes those in the old generation. There they keep the rest of each request alive, 10 kB for an LLM call.
   setFlagsFromString('--no-allocation-site-pretenuring');
 }
 
