@@ -5,7 +5,7 @@ const MAX_BYTES_PER_CHARACTER = 3;
 const [SPACE, QUOTE, BACKSLASH, TILDE, POINT, ZERO] = [0x20, 0x22, 0x5c, 0x7e, 0x2e, 0x30];
 
 /**
- * Writes lines of JSON straight into a buffer, which takes half the time of joining them as strings. A `label` is the
+ * Writes lines of JSON straight into a buffer, which is a sixth quicker than joining them as strings. A `label` is the
  * ASCII text that goes before a value, such as `,"status":`. A field whose value is `undefined` is left out.
  */
 export class JsonLines {
