@@ -1,7 +1,7 @@
 // Times the request pipeline on made-up requests, or the building of a rule set, and prints the figures.
-import { createRuleSet, withEvents } from '../dist/adapters/setup.js';
+import { rateLimit } from '../dist/adapters/node.js';
 import { createMetrics } from '../dist/metrics/index.js';
-import { RuleSet } from '../dist/rules/rule-set.js';
+import { buildRuleSetInSlices } from '../dist/rules/build-in-slices.js';
 import { readRateLimitOptions } from '../dist/rules/schema/policy.js';
 import { median } from './lib/harness.js';
 import { makeKeys } from './lib/keys.js';
@@ -35,11 +35,19 @@ function optionsOf(name) {
   return { policy: condition === 'caller' ? { rules, callers } : { rules } };
 }
 
+/** Finds a middleware's rule set as metrics do, by the one symbol that the middleware has. */
+function rulesOf(middleware) {
+  const found = [];
+  middleware[Object.getOwnPropertySymbols(middleware)[0]]((rules) => found.push(rules));
+  return found[0];
+}
+
 function start(name) {
-  const rules = createRuleSet(optionsOf(name));
+  const middleware = rateLimit(optionsOf(name));
+  const rules = rulesOf(middleware);
   let heard = 0;
-  if (name === 'a listener') rules.on('decision', () => heard++);
-  if (name === 'metrics') createMetrics().watch({ middleware: { api: withEvents(() => {}, rules) } });
+  if (name === 'a listener') middleware.on('decision', () => heard++);
+  if (name === 'metrics') createMetrics().watch({ middleware: { api: middleware } });
   const requests = makeKeys(CLIENTS).map((peer) => requestFrom(peer, rules.rules.at(-1).name));
   return { name, pipeline: rules.pipeline, requests, times: [] };
 }
@@ -58,14 +66,21 @@ function timeRequests(names) {
   return Object.fromEntries(contenders.map(({ name, times }) => [name, median(times)]));
 }
 
-function timeBuild(name) {
+async function timeBuild(name) {
   const policy = readRateLimitOptions(optionsOf(name));
   globalThis.gc();
-  const since = process.cpuUsage();
-  new RuleSet(policy, { warn: console.warn });
-  const { user, system } = process.cpuUsage(since);
-  return { [name]: (user + system) / 1000 };
+  const since = performance.now();
+  let [lastTurn, longest] = [since, 0];
+  const noteTurn = () => {
+    longest = Math.max(longest, performance.now() - lastTurn);
+    lastTurn = performance.now();
+    setImmediate(noteTurn);
+  };
+  noteTurn();
+  await buildRuleSetInSlices(policy, { warn: console.warn });
+  noteTurn();
+  return { whole: lastTurn - since, longest };
 }
 
-console.log(JSON.stringify(job.build ? timeBuild(job.build) : timeRequests(job.policies)));
+console.log(JSON.stringify(job.build ? await timeBuild(job.build) : timeRequests(job.policies)));
 process.exit();

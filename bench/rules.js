@@ -3,6 +3,7 @@ import { inOwnProcess, report } from './lib/harness.js';
 
 const WORKER = fileURLToPath(new URL('rules-worker.js', import.meta.url));
 const NANOSECONDS = { unit: 'ns', digits: 0, best: Math.min };
+const MILLISECONDS = { unit: 'ms', digits: 0 };
 
 /** Times the policies in one process, in turns, and prints each beside the last. */
 function compareInTurns(title, policies) {
@@ -20,7 +21,8 @@ export function pipeline() {
 export function manyRules() {
   for (const condition of ['path', 'header', 'header prefix', 'query', 'caller']) {
     compareInTurns('a request', [`10000 rules by ${condition}`, `1 rule by ${condition}`]);
-    const build = inOwnProcess(WORKER, { build: `10000 rules by ${condition}` });
-    report('  building the rule set', build, { unit: 'ms of CPU time', digits: 0 });
+    const { whole, longest } = inOwnProcess(WORKER, { build: `10000 rules by ${condition}` });
+    report('  building the rule set', { 'in all': whole }, MILLISECONDS);
+    report('  building the rule set', { 'longest without a pause': longest }, MILLISECONDS);
   }
 }
