@@ -130,13 +130,13 @@ export class Engine implements ChargeHost {
 
   /** Charges one limit on its fast path. A shared store's fast path gives no receipt, which a correction needs. */
   private takeBound({ limit, key, cost, origin }: Item): StoreAnswer | undefined {
-    if (!this.inProcess || origin !== undefined) return undefined;
+    if (!this.inProcess) return undefined;
     let bound = this.bound.get(limit);
     if (bound === undefined) {
       bound = this.bind(limit) ?? null;
       this.bound.set(limit, bound);
     }
-    const answer = bound?.take(key, cost);
+    const answer = bound?.take(key, cost, origin);
     return answer && answerFor(key, answer);
   }
 

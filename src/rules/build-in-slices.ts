@@ -1,10 +1,10 @@
-import { pause } from '../base/next-task.js';
 import { CompiledPolicy } from './compile.js';
 import { RouteTable } from './match/route-table.js';
 import { RuleSet, type RuleSetOptions } from './rule-set.js';
 import type { PolicyConfig } from './schema/policy.js';
 
 const SLICE_MS = 5;
+const PAUSE_MS = 2;
 
 /**
  * Builds what `new RuleSet` does, and lets other work run every few milliseconds, so that a reload holds no request.
@@ -27,7 +27,8 @@ async function forEachInSlices<Item>(items: Iterable<Item>, visit?: (item: Item)
   for (const item of items) {
     visit?.(item);
     if (performance.now() < end) continue;
-    await pause();
+    // A proxied request takes several turns of the event loop, and must not wait for a slice in each.
+    await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
     end = performance.now() + SLICE_MS;
   }
 }

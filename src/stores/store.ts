@@ -151,7 +151,7 @@ export interface InProcessStore extends Store {
 
 export interface BoundLimit {
   /** Returns `undefined` if the call must go through `run`. The answer is valid until the store's next operation. */
-  take(key: string, cost: number): Answer | undefined;
+  take(key: string, cost: number, origin?: string): Answer | undefined;
 }
 
 export interface BoundLimits {

@@ -32,14 +32,15 @@ export class BoundTable implements BoundLimit {
     this.answersDenials = limit.ban === 0 && !this.isQuota;
   }
 
-  take(key: string, cost: number): Answer | undefined {
+  take(key: string, cost: number, origin?: string): Answer | undefined {
     const { counter } = this;
     counter.now = this.clock.now();
     if (this.load(key, cost)) {
       if (chargePlain(counter)) this.save();
       if (counter.status === FITS || this.answersDenials) return counter;
     }
-    return this.isQuota ? undefined : this.takeInFull(key, cost);
+    // A new key may have to be counted under its origin, which only the store's full answer can say.
+    return this.isQuota || origin !== undefined ? undefined : this.takeInFull(key, cost);
   }
 
   /** Copies the key's row to `counter`, whose `now` must be set. Returns false if `chargePlain` cannot decide the call. */

@@ -14,7 +14,7 @@ function read(table, key) {
 
 it.each([
   ['short keys', 'key:', 60_000],
-  ['long keys in a small table', 'a key of more than 16 characters:', 9000],
+  ['long keys in a small table', 'a key of more than 16 characters:', 4000],
   ['long keys in a table that becomes large', 'a key of more than 16 characters:', 40_000],
 ])('agrees with a Map through growth, splits and sweeps: %s', async (_name, prefix, perRound) => {
   const clock = manualClock();

@@ -10,8 +10,8 @@ const ROW_MASK = 0xffff;
 const SHARDS_PER_SWEEP_STEP = 4;
 /** Hashing a key of up to this length takes less time than looking it up in a `Map`. */
 const MAX_SHORT_KEY_LENGTH = 16;
-/** A larger `Map` has chains of cache misses, doubles the memory per key, and pauses when it grows. */
-const MAX_INDEXED_KEYS = 65_536;
+/** A larger `Map` would cost more in cache misses, memory and sweeps than it saves. */
+const MAX_INDEXED_KEYS = 2 * MAX_KEYS;
 
 /**
  * Holds state by key, in shards that split as they fill (extendible hashing). It drops expired keys a few shards at a
@@ -90,7 +90,11 @@ export class KeyTable {
   /** Keeps only these rows of `shard`. This invalidates the last `seek`. */
   retain(shard: Shard, rows: ArrayLike<number>): void {
     this.size -= shard.size - rows.length;
-    for (const key of shard.keys) if (key !== undefined) this.longKeys?.delete(key);
+    if (this.longKeys !== undefined && rows.length < shard.size) {
+      const dropped = [...shard.keys];
+      for (let at = 0; at < rows.length; at++) dropped[rows[at] as number] = undefined;
+      for (const key of dropped) if (key !== undefined) this.longKeys.delete(key);
+    }
     this.install(shard.select(rows));
   }
 
