@@ -1,10 +1,4 @@
-// Makes a clone ready to run: installs the dependencies if they are missing or out of date, and builds.
-import { execSync } from 'node:child_process';
-import { statSync } from 'node:fs';
+// Makes a clone ready to run. The build is imported late, because it needs the dependencies.
+import './install-dependencies.js';
 
-const modified = (file) => statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-
-if (modified('node_modules/.package-lock.json') < modified('package-lock.json') - 1000) {
-  execSync('npm ci --include=dev --ignore-scripts', { stdio: 'inherit' });
-}
 await import('./build.js');

@@ -88,8 +88,9 @@ class KoaRequest extends ParsedRequest<Context> {
 
 function setRefusal({ response }: Context, { status, type, body }: HttpRefusal): void {
   response.status = status;
-  response.set('Content-Type', type);
   response.body = body;
+  // Setting the body may set a type of Koa's own, so ours comes after it.
+  response.set('Content-Type', type);
 }
 
 async function sendCustomRefusal(customRefusal: Refuse, verdict: BriefVerdict, context: Context): Promise<void> {
