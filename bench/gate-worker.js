@@ -11,6 +11,7 @@ function runOn(gate) {
 
 const contenders = {
   headgate: () => runOn(createGate({ concurrency: slots, queue: waiting })),
+  'headgate, adaptive': () => runOn(createGate({ concurrency: { max: slots }, queue: waiting + slots })),
   refusing() {
     const gate = createGate({ concurrency: 1, queue: 0 });
     gate.acquire();

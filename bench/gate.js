@@ -12,6 +12,8 @@ async function speed(title, contenders, job, rounds) {
 export async function gate() {
   await speed('1,000 waiting on 16 slots', ['headgate', ...PEERS], { waiting: 1000 }, 5);
   await speed('none waiting', ['headgate', ...PEERS], { waiting: 0 });
+  await speed('1,000 waiting', ['headgate, adaptive'], { waiting: 1000 });
+  await speed('none waiting', ['headgate, adaptive'], { waiting: 0 });
   await speed('refusals', ['refusing'], { waiting: 0 });
 }
 

@@ -30,7 +30,7 @@ const NOT_JSON = errorResponse(415, 'unsupported_media_type', 'Send the body wit
 const STORE_UNREACHABLE = errorResponse(
   503,
   'store_unavailable',
-  'The shared store is unreachable, so this could not be completed, and no change has reached every instance. Try again when it is back.',
+  'The shared store is unreachable, so this could not be completed. Try again when it is back.',
 );
 
 interface AdminReply {

@@ -25,6 +25,7 @@ export class SingleProcess implements ProcessModel {
   readonly ready = true;
   readonly server: Server;
   private sampler: Sampler | undefined = undefined;
+  private bannedKeys: readonly string[] = [];
   private stopLogging: (() => void) | undefined = undefined;
 
   constructor(server: Server) {
@@ -37,7 +38,7 @@ export class SingleProcess implements ProcessModel {
     server.start();
     this.logDryRuns();
     if (policy.admin !== undefined) {
-      this.sampler = (await import('./admin/sampler.js')).startSampler(server);
+      this.sampler = (await import('./admin/sampler.js')).startSampler(server, this.bannedKeys);
     }
     const urls = {};
     // The listeners open one at a time, because workers share their ports by the order in which they open them.
@@ -69,6 +70,7 @@ export class SingleProcess implements ProcessModel {
   }
 
   async samples(bannedKeys: readonly string[]): Promise<ProcessSample[]> {
+    this.bannedKeys = bannedKeys;
     return this.sampler === undefined ? [] : [this.sampler.sample(bannedKeys)];
   }
 

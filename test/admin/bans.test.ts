@@ -1,8 +1,9 @@
 // These tests cover where a ban holds, what is said of that, and the list of bans.
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { startServing, writePolicy } from '../support/command.js';
 import { call, httpServer } from '../support/http.js';
-import { from, startGateway, withKey } from './support.js';
+import { adminAt, from, startGateway, withKey } from './support.js';
 
 const rules = [
   { name: 'api', match: { path: '/api' }, key: 'caller', limit: 9, per: '1h', exempt: ['10.0.0.0/8'] },
@@ -103,3 +104,21 @@ test('an unknown API key is called that, with no advice on tokens where the poli
   const { admin } = await startGateway({ ...policy, rules: rules.slice(0, 1) });
   expect((await admin.post('inspect', { key: 'sk-unknown' })).message).toMatch(/^no caller has this API key(?!.*jwt)/);
 });
+
+test.each(['1', '2'])(
+  'a ban on every request holds from the first request after a restart, with %s workers',
+  async (workers) => {
+    const upstream = await httpServer((_request, response) => response.end());
+    const file = writePolicy({
+      rules: [{ name: 'api', match: { path: '/api' }, limit: 9, per: '1m' }],
+      gateway: { listen: '127.0.0.1:0', routes: [{ upstream }] },
+      admin: { listen: '127.0.0.1:0' },
+    });
+    const first = await startServing([file, '--workers', workers]);
+    await adminAt(await first.urlOf('admin')).post('ban', { key: '127.0.0.1', duration: '1h' });
+    first.child.kill('SIGTERM');
+    await first.ended;
+    const second = await startServing([file, '--workers', workers]);
+    expect((await call(second.url)).status).toBe(429);
+  },
+);

@@ -74,7 +74,8 @@ export class BanList {
     return [...new Map(this.target.ruleSets().map(({ rules: { engine } }) => [engine.store, engine])).values()];
   }
 
-  private refresh(): Promise<void> {
+  /** Reads the keys, and resolves once every process has them. */
+  refresh(): Promise<void> {
     return this.inTurn(async () => {
       const listed = await Promise.all(this.engines.map((engine) => listBans(engine, new Set([EVERYWHERE.scope]))));
       const keys = [...new Set(listed.flat().map(({ key }) => key))];

@@ -3,6 +3,7 @@ import { AdminHandler } from '../../admin/handler.js';
 import { Poller } from '../../admin/poller.js';
 import type { ServiceStatus } from '../../admin/target.js';
 import { systemClock } from '../../base/clock.js';
+import { inBackground } from '../../base/eventually.js';
 import { readListen } from '../../base/listen.js';
 import { answerHealthCheck, type Readiness, SERVER_OPTIONS } from '../health.js';
 import type { Listener, LoadedPolicy, ServerContext } from '../listener.js';
@@ -45,7 +46,11 @@ export function openAdmin(
     }),
   );
   return {
-    listen: async () => ({ admin: await listener.listen(readListen('admin.listen', first.policy.admin?.listen)) }),
+    async listen() {
+      // The other listeners open after this one, so bans hold from their first request.
+      await inBackground(() => poller.bans.refresh());
+      return { admin: await listener.listen(readListen('admin.listen', first.policy.admin?.listen)) };
+    },
     prepare(loaded) {
       const switchTls = tls.prepare(loaded.policy.admin?.tls);
       return () => {

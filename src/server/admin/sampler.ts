@@ -23,12 +23,12 @@ export function storeName({ store }: PolicyFile): string {
   return kindOf(store).toLowerCase();
 }
 
-export function startSampler(server: Server): Sampler {
+export function startSampler(server: Server, firstBanned: readonly string[]): Sampler {
   const { policy, rules } = server.loaded;
   const { store, clock = systemClock } = server.context;
   const recorder = new Recorder(clock);
   const counting = new Set<Listener>();
-  let banned: readonly string[] = [];
+  let banned = firstBanned;
   const { collector } = recorder;
   const stopWatchingStore = stopAll([
     watchStore(collector, storeName(policy), store),

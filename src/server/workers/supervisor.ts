@@ -41,6 +41,8 @@ export class Supervisor implements ProcessModel {
   private readonly alive = new Set<WorkerProcess>();
   /** Reloads and replacements run one at a time, so that no worker starts on a policy that has just been replaced. */
   private readonly inTurn = oneAtATime();
+  /** A new worker must refuse these keys from its first request. */
+  private bannedKeys: readonly string[] = [];
   private stopping = false;
 
   constructor(server: Server, size: number, sharedUsage: SharedUsage | undefined) {
@@ -72,6 +74,7 @@ export class Supervisor implements ProcessModel {
 
   /** A sample holds counts that no other will, so one that comes late is kept for the next call. */
   async samples(bannedKeys: readonly string[]): ReturnType<ProcessModel['samples']> {
+    this.bannedKeys = bannedKeys;
     const late = sleep(SAMPLE_TIMEOUT_MS, undefined, { ref: false });
     const calls = [...this.listening].map(async (worker) => {
       worker.sampling ??= worker.rpc.call('samples', bannedKeys).catch(() => []);
@@ -102,7 +105,7 @@ export class Supervisor implements ProcessModel {
       const inheritance = this.sharedUsage?.inheritance({ processes: this.size, running });
       const urls = await killIfSlow(
         worker,
-        worker.rpc.call('start', { policy: this.server.loaded.policy, inheritance }),
+        worker.rpc.call('start', { policy: this.server.loaded.policy, inheritance, bannedKeys: this.bannedKeys }),
       );
       this.listening.add(worker);
       killWhenHung(worker, () => worker.rpc.call('ping'));

@@ -40,9 +40,11 @@ export class Worker {
   async start({
     policy,
     inheritance,
+    bannedKeys,
   }: {
     policy: PolicyFile;
     inheritance: Inheritance | undefined;
+    bannedKeys: readonly string[];
   }): ReturnType<ProcessModel['start']> {
     const log = createLog({ worker: process.pid });
     // Other stores stay in the primary: memory cannot be shared, and gossip peers know only one socket.
@@ -58,6 +60,7 @@ export class Worker {
     }
     const writeAccessLog = (batch: AccessLogBatch): unknown => inBackground(() => rpc.call('writeAccessLog', batch));
     this.processModel = new SingleProcess(new Server(policy, { store, log, clock: undefined, writeAccessLog }));
+    await this.processModel.samples(bannedKeys);
     return this.processModel.start();
   }
 

@@ -80,7 +80,7 @@ export class Transport {
     const request = encode(batch, deadline + this.offset, serial, this.known);
     this.connection.run(batch.keys, [request, ...batch.args]).then(
       (reply) => this.receive(pendingBatch, serial, reply),
-      (error: Error) => this.fail(pendingBatch, error),
+      (error: Error) => this.fail(pendingBatch, explained(error)),
     );
   }
 
@@ -124,4 +124,11 @@ export class Transport {
   private fail(pendingBatch: PendingBatch, error: Error): void {
     if (this.inFlight.delete(pendingBatch)) pendingBatch.failed(error, this.serialOf(pendingBatch));
   }
+}
+
+/** When a connection closes, ioredis blames an option that the store sets itself. */
+function explained(error: Error): Error {
+  return error.name === 'MaxRetriesPerRequestError'
+    ? new Error('The connection to Redis was lost', { cause: error })
+    : error;
 }
