@@ -5,7 +5,7 @@ import { Sender } from 'ws';
 import { EventStreamReader } from '../../src/server/gateway/llm/event-stream.js';
 import { UsageScanner } from '../../src/server/gateway/llm/usage-scanner.js';
 import { readGrpcFrame, readWebSocketFrame } from '../../src/server/gateway/pacing/framing.js';
-import { Pacer } from '../../src/server/gateway/pacing/pacer.js';
+import { PacedStream } from '../../src/server/gateway/pacing/pacer.js';
 import { ContinueFilter } from '../../src/server/gateway/upstream/continue-filter.js';
 import { anyText, chunking, holds, holdsOften } from './support.js';
 
@@ -93,7 +93,7 @@ test.each([
   holdsOften(fc.array(frame, { maxLength: 4 }), fc.array(fc.nat(15)), async (frames, cuts) => {
     const found = [];
     const costOf = (each) => found.push(each) && 0;
-    const pacer = new Pacer([], { read, costOf }, expect.unreachable);
+    const pacer = new PacedStream([], { read, costOf }, expect.unreachable);
     // The cuts fall within the headers, and a chunk runs on from one frame into the next.
     const whole = Buffer.concat(frames.map(({ bytes }) => bytes));
     const starts = frames.map((_, index) => frames.slice(0, index).reduce((sum, { bytes }) => sum + bytes.length, 0));
