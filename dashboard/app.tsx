@@ -72,7 +72,7 @@ function Session({ onTokenChange }: { onTokenChange: () => void }): JSX.Element 
           )}
         </div>
       </header>
-      {!locked && <Contact failure={failure} live={live} answeredAt={answeredAt} />}
+      {!locked && <StaleBanner failure={failure} live={live} answeredAt={answeredAt} />}
       <main class={failure && overview ? 'stale' : ''}>
         {locked && <SignIn onToken={onTokenChange} />}
         {overview && <Dashboard overview={overview} live={live} isStale={failure !== undefined} />}
@@ -104,14 +104,14 @@ function RangeChoice({ range, onChoose }: { range: TimeRange; onChoose: (range: 
   );
 }
 
-interface ContactProps {
+interface StaleBannerProps {
   failure: ApiError | undefined;
   live: boolean;
   answeredAt: number | undefined;
 }
 
 /** Stays in view for as long as the figures are not the current ones. */
-function Contact({ failure, live, answeredAt }: ContactProps): JSX.Element {
+function StaleBanner({ failure, live, answeredAt }: StaleBannerProps): JSX.Element {
   return (
     <div class={`contact ${failure ? 'refused' : 'neutral'}`} role="alert">
       {(failure || !live) && (

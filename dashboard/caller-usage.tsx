@@ -59,8 +59,8 @@ export function CallerUsage({ caller, now, live, changes, onChange, onFound }: C
   const isCurrent = report?.isBanned === undefined || report.isBanned === (answer && isBanned(answer));
   const shown = failure ? { text: failure.message, tone: 'bad' } : isCurrent ? report : undefined;
   return (
-    <section ref={container} class="standing" tabIndex={-1} aria-label="Usage">
-      {answer && <Standing view={answer} now={now} perform={perform} />}
+    <section ref={container} class="caller-details" tabIndex={-1} aria-label="Usage">
+      {answer && <CallerDetails view={answer} now={now} perform={perform} />}
       <p role="status" class={`note ${shown?.tone}`}>
         {printable(shown?.text ?? '')}
       </p>
@@ -83,7 +83,7 @@ function isBanned({ bannedEverywhereMs, counters }: CallerView): boolean {
   return bannedEverywhereMs > 0 || counters.some(({ bannedMs }) => bannedMs > 0);
 }
 
-function Standing({ view, now, perform }: { view: CallerView; now: number; perform: Perform }): JSX.Element {
+function CallerDetails({ view, now, perform }: { view: CallerView; now: number; perform: Perform }): JSX.Element {
   const { key, counters, refusals, warnings, bannedEverywhereMs } = view;
   const [showsPast, setShowsPast] = useState(false);
   const isShown = ({ used, bannedMs }: CounterView): boolean =>

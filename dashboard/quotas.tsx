@@ -29,7 +29,7 @@ export function Quotas({ overview, live, changes, onPick }: QuotasProps): JSX.El
   const columns: Column<CallerUsageRow>[] = [
     {
       heading: 'Caller',
-      cell: ({ caller, rule }) => <CallerLink name={caller} onClick={() => onPick(caller, rule)} />,
+      cell: ({ caller, rule }) => <CallerLink name={caller} onClick={() => onPick(keyOf(caller), rule)} />,
     },
     { heading: 'Quota', cell: (row) => printable(formatLimit(row)) },
     { heading: 'Period', cell: (row) => <time>{periodOf(row)}</time> },
@@ -87,6 +87,11 @@ export function PastPeriods({ callerKey, now }: { callerKey: string; now: number
       <p class="note">{failure?.message ?? (rows?.length === 0 && 'There is no record of this key.')}</p>
     </div>
   );
+}
+
+/** A row has a key or a name. A name must be marked as one, since a caller of a past period may have no usage now. */
+function keyOf(caller: string): string {
+  return /^\w+[:#]|^global$/.test(caller) ? caller : `caller:${caller}`;
 }
 
 /** JSON has `null` for an unlimited allowance. */

@@ -35,15 +35,15 @@ function totalOf(flow: OutcomeRates): number {
 }
 
 /** This is one way in which requests end. */
-interface Fate extends Rate {
+interface RequestResult extends Rate {
   readonly label: string;
   readonly tone: Tone;
   /** This ends the phrase that starts with its share of the requests. */
   readonly meaning: string;
 }
 
-function fatesOf({ requests, refusals }: Overview): Fate[] {
-  const refused = (kind: RefusalKind, label: string, tone: Tone, usual: string): Fate => ({
+function resultsOf({ requests, refusals }: Overview): RequestResult[] {
+  const refused = (kind: RefusalKind, label: string, tone: Tone, usual: string): RequestResult => ({
     ...refusals[kind],
     label,
     tone,
@@ -60,10 +60,10 @@ function fatesOf({ requests, refusals }: Overview): Fate[] {
 
 export function Traffic({ overview, isStale }: { overview: Overview; isStale: boolean }): JSX.Element {
   const { requests, upstreamErrors, routes, stores } = overview;
-  const fates = fatesOf(overview);
-  const all = fates.reduce((sum, { total }) => sum + total, 0);
-  const errors: Fate = { ...upstreamErrors, label: 'Upstream errors', tone: 'failed', meaning: 'of allowed' };
-  const tile = ({ label, tone, total, meaning }: Fate, whole: number): JSX.Element => (
+  const results = resultsOf(overview);
+  const all = results.reduce((sum, { total }) => sum + total, 0);
+  const errors: RequestResult = { ...upstreamErrors, label: 'Upstream errors', tone: 'failed', meaning: 'of allowed' };
+  const tile = ({ label, tone, total, meaning }: RequestResult, whole: number): JSX.Element => (
     <div key={label}>
       <dt class={`swatch ${tone}`}>{label}</dt>
       <dd class="large">{formatAmount(total)}</dd>
@@ -75,7 +75,7 @@ export function Traffic({ overview, isStale }: { overview: Overview; isStale: bo
   return (
     <section class="card" aria-label="All requests">
       <dl class="tiles">
-        {fates.map((fate) => tile(fate, all))}
+        {results.map((result) => tile(result, all))}
         {routes.length > 0 && tile(errors, requests.allowed.total)}
         {stores.map((store) => (
           <StoreTile key={store.name} store={store} isStale={isStale} />
@@ -84,7 +84,7 @@ export function Traffic({ overview, isStale }: { overview: Overview; isStale: bo
       <Chart
         overview={overview}
         title="Requests a second"
-        traces={(errors.total > 0 ? withErrors(fates, errors) : fates).map(({ label, tone, perSecond }) => ({
+        traces={(errors.total > 0 ? withErrors(results, errors) : results).map(({ label, tone, perSecond }) => ({
           label,
           tone,
           values: perSecond,
@@ -98,9 +98,11 @@ export function Traffic({ overview, isStale }: { overview: Overview; isStale: bo
 }
 
 /** The upstream's errors are among the allowed requests, so in a stacked plot they are taken out of those. */
-function withErrors([allowed, ...others]: readonly Fate[], errors: Fate): Fate[] {
-  const perSecond = (allowed as Fate).perSecond.map((rate, at) => Math.max(0, rate - (errors.perSecond[at] ?? 0)));
-  return [{ ...(allowed as Fate), label: 'Served', perSecond }, errors, ...others];
+function withErrors([allowed, ...others]: readonly RequestResult[], errors: RequestResult): RequestResult[] {
+  const perSecond = (allowed as RequestResult).perSecond.map((rate, at) =>
+    Math.max(0, rate - (errors.perSecond[at] ?? 0)),
+  );
+  return [{ ...(allowed as RequestResult), label: 'Served', perSecond }, errors, ...others];
 }
 
 function StoreTile({ store, isStale }: { store: StoreView; isStale: boolean }): JSX.Element {

@@ -38,7 +38,7 @@ export interface JsonFormat extends FieldPaths {
   readonly markers: readonly (readonly string[])[];
   /** Says whether a line is about a request that has another line of its own. */
   readonly isRepeat?: (line: Record<string, unknown>) => boolean;
-  /** Returns packed headers for what the line says of the request's fate. */
+  /** Returns packed headers for what the line says of the request's outcome. */
   readonly marks?: (line: Record<string, unknown>) => string;
 }
 
