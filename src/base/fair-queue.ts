@@ -27,7 +27,7 @@ export class FairQueue<Item extends Queued<Item>> {
   private virtualTime = 0;
   private totalWeight = 0;
 
-  /** A caller that was away for its turn can claim it late, by passing the `turn` that `served` last returned. */
+  /** A caller that missed its turn can claim it late, by passing the `turn` that `served` last returned. */
   push(item: Item, weight: number, turn = this.virtualTime): void {
     let flow = this.flows.get(item.caller);
     if (flow === undefined) {

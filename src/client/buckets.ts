@@ -1,5 +1,5 @@
 import { Pacer } from './pacer.js';
-import { type BucketName, bucketKey, impliedBucket, type Route, sectionOf, templateOf } from './routes.js';
+import { type ApiRoute, type BucketName, bucketKey, impliedBucket, sectionOf, templateOf } from './routes.js';
 import type { Scheduler } from './scheduler.js';
 
 const MAX_BUCKETS = 1024;
@@ -23,7 +23,7 @@ export class Buckets {
     return [this.main, ...this.pacers.values()];
   }
 
-  pacerFor(route: Route | undefined): Pacer {
+  pacerFor(route: ApiRoute | undefined): Pacer {
     if (route === undefined) return this.main;
     const { names } = this;
     const named = names.size === 0 ? undefined : (names.get(templateOf(route)) ?? names.get(sectionOf(route)));
@@ -32,14 +32,14 @@ export class Buckets {
   }
 
   /** Notes the bucket that an answer has named for its route. */
-  assign(route: Route, bucket: BucketName): void {
+  assign(route: ApiRoute, bucket: BucketName): void {
     if (this.names.size >= MAX_ROUTES) this.names.clear();
     this.names.set(templateOf(route), bucket);
     if (bucket.scope === 'section') this.names.set(sectionOf(route), bucket);
   }
 
   /** A refusal is for all routes unless it names a bucket, or its route has a limit of its own. */
-  isForAll(route: Route | undefined, named: BucketName | undefined): boolean {
+  isForAll(route: ApiRoute | undefined, named: BucketName | undefined): boolean {
     return route === undefined || (named === undefined && impliedBucket(route) === undefined);
   }
 

@@ -16,7 +16,7 @@ const DEFAULT_TIMEOUT_MS = 60_000;
 const MAX_REFUSALS = 50;
 
 /** One call, from its first attempt to its last. Its steps chain promises, which is quicker than `await`. */
-export class Call<Value> implements CallState {
+export class RetriedCall<Value> implements CallState {
   readonly context: Context;
   readonly target: Target;
   readonly options: CallOptions<Value>;

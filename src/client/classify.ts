@@ -3,7 +3,7 @@ import { RejectedError } from '../base/errors.js';
 import { andThen, type Eventually } from '../base/eventually.js';
 import { readChoice } from '../base/options.js';
 import { type Remaining, readRemaining } from '../signals/allowances.js';
-import { type Explanation, needsBody, readExplanation } from '../signals/error-body.js';
+import { type ErrorExplanation, needsBody, readExplanation } from '../signals/error-body.js';
 import { readRetryAfter } from '../signals/retry-after.js';
 import type { Classification, Outcome, Result } from './api.js';
 import { findAnswer, type HttpAnswer, peekBody } from './http-answer.js';
@@ -52,7 +52,11 @@ export function overrule(finding: Finding, said: Outcome | Classification | unde
   return { ...finding, outcome: readChoice("classify's outcome", outcome, OUTCOMES), retry, retryAfterMs: hint };
 }
 
-function classifyAnswer({ status, header }: HttpAnswer, explanation: Explanation | undefined, now: number): Finding {
+function classifyAnswer(
+  { status, header }: HttpAnswer,
+  explanation: ErrorExplanation | undefined,
+  now: number,
+): Finding {
   const figures = readRemaining(header, now);
   if (status < 400) return { outcome: 'success', figures, bucket: readBucket(header, false) };
 

@@ -1,20 +1,20 @@
 import type { Emitter } from '../base/events.js';
 import type { ClientEvents, Result, RunOptions } from './api.js';
-import type { Route } from './routes.js';
+import type { ApiRoute } from './routes.js';
 import type { Scheduler } from './scheduler.js';
-import type { Settings } from './settings.js';
+import type { ClientSettings } from './settings.js';
 import type { Target } from './target.js';
 
 /** What the calls of one client share. */
 export interface Context {
-  readonly settings: Settings;
+  readonly settings: ClientSettings;
   readonly scheduler: Scheduler;
   readonly events: Emitter<ClientEvents>;
 }
 
 export interface CallOptions<Value> extends RunOptions<Value, unknown> {
   /** Only a request has a route, and only its answers are sure to have headers. */
-  readonly route?: Route;
+  readonly route?: ApiRoute;
   /** Says whether the call can be sent again at all, after an attempt that ended so. */
   readonly canRepeat?: (result: Result<unknown>) => boolean;
 }

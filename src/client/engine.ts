@@ -2,10 +2,10 @@ import { invalid } from '../base/errors.js';
 import { Emitter } from '../base/events.js';
 import { checkFields } from '../base/options.js';
 import type { ClientEvents, ClientStats, Runner, RunOptions } from './api.js';
-import { Call, type Work } from './call.js';
+import { RetriedCall, type Work } from './call.js';
 import type { CallOptions, Context } from './context.js';
 import { Scheduler } from './scheduler.js';
-import type { Settings } from './settings.js';
+import type { ClientSettings } from './settings.js';
 import { Target } from './target.js';
 
 const MAX_TARGETS = 10_000;
@@ -14,21 +14,21 @@ const RUN_FIELDS = 'key idempotent classify fallback signal deadline limiterKey 
 const NO_OPTIONS = {};
 
 /** The engine keeps the state of each key, and starts calls on it. */
-export class Engine implements Context {
-  readonly settings: Settings;
+export class ClientEngine implements Context {
+  readonly settings: ClientSettings;
   readonly scheduler: Scheduler;
   readonly events = new Emitter<ClientEvents>('attempt', 'retry', 'rejected', 'pause', 'breaker');
   private readonly targets = new Map<string, Target>();
   private pruneAt = MAX_TARGETS;
 
-  constructor(settings: Settings) {
+  constructor(settings: ClientSettings) {
     this.settings = settings;
     this.scheduler = new Scheduler(settings.clock, settings.random);
   }
 
   start<Value>(work: Work<Value>, options: CallOptions<Value>): Promise<unknown> {
     const { key = '' } = options;
-    return new Call(
+    return new RetriedCall(
       this,
       this.targets.get(key) ?? this.addTarget(key, options.route !== undefined),
       options,

@@ -1,13 +1,13 @@
 import type { Client, ClientOptions, RequestSummary } from './api.js';
 import { isBadRequest } from './bad-request.js';
 import { withCredential } from './credential.js';
-import type { Engine } from './engine.js';
+import type { ClientEngine } from './engine.js';
 import { repeatableBody } from './repeatable-body.js';
 import { fixRequest, isRequest } from './request.js';
 
 const IDEMPOTENT_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'PUT', 'DELETE']);
 
-export function createFetch(engine: Engine, options: ClientOptions): Client['fetch'] {
+export function createFetch(engine: ClientEngine, options: ClientOptions): Client['fetch'] {
   const { key = originAndCredential, limiterKey = ({ url }) => url.origin } = options;
   // The global function is read now, so that this one may itself be made the global one.
   const send = options.fetch ?? globalThis.fetch;

@@ -7,7 +7,7 @@ import type {
   Runner,
   ThrottleOptions,
 } from './api.js';
-import { Engine } from './engine.js';
+import { ClientEngine } from './engine.js';
 import { createFetch } from './fetch.js';
 import { readSettings } from './settings.js';
 
@@ -22,7 +22,7 @@ export type * from './api.js';
  * const response = await client.fetch('https://api.example.com/orders');
  */
 export function createClient(options: ClientOptions = {}): Client {
-  const engine = new Engine(readSettings(options));
+  const engine = new ClientEngine(readSettings(options));
   return { ...engine.runner(), fetch: createFetch(engine, options) };
 }
 
@@ -41,6 +41,6 @@ export function createBreaker(options: BreakerOptions & CommonOptions = {}): Run
   return alone('breaker', options).runner();
 }
 
-function alone(part: 'retry' | 'throttle' | 'breaker', { clock, random, ...own }: CommonOptions): Engine {
-  return new Engine(readSettings({ retry: false, throttle: false, breaker: false, [part]: own, clock, random }));
+function alone(part: 'retry' | 'throttle' | 'breaker', { clock, random, ...own }: CommonOptions): ClientEngine {
+  return new ClientEngine(readSettings({ retry: false, throttle: false, breaker: false, [part]: own, clock, random }));
 }

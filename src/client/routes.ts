@@ -2,7 +2,7 @@
 import type { HeaderReader } from '../signals/retry-after.js';
 
 /** Where a request goes, as far as that can decide which limit it counts against. */
-export interface Route {
+export interface ApiRoute {
   readonly method: string;
   readonly host: string;
   readonly path: string;
@@ -35,22 +35,22 @@ export function readBucket(header: HeaderReader, otherLimit: boolean): BucketNam
 }
 
 /** Slack limits each method and X each endpoint, and neither names its buckets. */
-export function impliedBucket(route: Route): string | undefined {
+export function impliedBucket(route: ApiRoute): string | undefined {
   if (SLACK_METHOD.test(route.path)) return route.path.slice(0, MAX_PATH_LENGTH);
   return X_HOST.test(route.host) ? templateOf(route) : undefined;
 }
 
 /** `GET /users/17/posts` and `GET /users/18/posts` have the same template. */
-export function templateOf({ method, path }: Route): string {
+export function templateOf({ method, path }: ApiRoute): string {
   return `${method} ${path.slice(0, MAX_PATH_LENGTH).replace(ID, ':id')}`;
 }
 
 /** The section of `/api/v3/search/code` is `search`. */
-export function sectionOf({ path }: Route): string {
+export function sectionOf({ path }: ApiRoute): string {
   return path.slice(0, MAX_PATH_LENGTH).replace(API_PREFIX, '').split('/', 2)[1] ?? '';
 }
 
 /** Discord counts one bucket apart for each channel, guild and webhook. */
-export function bucketKey({ name, scope }: BucketName, { path }: Route): string {
+export function bucketKey({ name, scope }: BucketName, { path }: ApiRoute): string {
   return scope === 'route' ? `${name} ${DISCORD_RESOURCE.exec(path.slice(0, MAX_PATH_LENGTH))?.[0]}` : name;
 }

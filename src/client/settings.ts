@@ -9,7 +9,7 @@ import type { BreakerSettings } from './breaker.js';
 import type { RetrySettings } from './retries.js';
 import type { ThrottleSettings } from './throttle.js';
 
-export interface Settings {
+export interface ClientSettings {
   readonly retry: RetrySettings;
   readonly throttle: ThrottleSettings | undefined;
   readonly breaker: BreakerSettings | undefined;
@@ -21,7 +21,7 @@ export interface Settings {
 
 const FUNCTIONS = ['fetch', 'key', 'limiterKey', 'random'] as const;
 
-export function readSettings(options: ClientOptions): Settings {
+export function readSettings(options: ClientOptions): ClientSettings {
   checkFields('createClient()', options, ['retry', 'throttle', 'breaker', 'limiter', 'gate', 'clock', ...FUNCTIONS]);
   const { retry = {}, throttle = {}, breaker = {}, limiter, gate, clock, random = Math.random } = options;
   for (const field of FUNCTIONS) readOptionalFunction(field, options[field]);

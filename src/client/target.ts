@@ -6,7 +6,7 @@ import { Buckets } from './buckets.js';
 import type { Finding } from './classify.js';
 import { backoff, RetryBudget } from './retries.js';
 import type { Scheduler } from './scheduler.js';
-import type { Settings } from './settings.js';
+import type { ClientSettings } from './settings.js';
 import { Throttle } from './throttle.js';
 
 /** The throttle knows no moment at which a call will pass, but one a second always does. */
@@ -23,11 +23,11 @@ export class Target {
   calls = 0;
   /** When the last one ended. */
   usedAt = 0;
-  private readonly settings: Settings;
+  private readonly settings: ClientSettings;
 
   constructor(
     key: string,
-    settings: Settings,
+    settings: ClientSettings,
     scheduler: Scheduler,
     events: Emitter<ClientEvents>,
     expectsHeaders: boolean,

@@ -13,7 +13,7 @@ export function defaultGate({ maxConnections = 0 }: GatewayConfig): GateConfig {
   return { concurrency: Math.max(maxConnections, DEFAULT_MAX_CONNECTIONS), queue: 1024, maxWait: '10s' };
 }
 
-export interface ClientSettings {
+export interface DownstreamSettings {
   readonly maxConnections: number;
   readonly headersMs: number;
   readonly requestMs: number;
@@ -62,7 +62,7 @@ export interface RouteSettings {
 export function clientSettings({
   maxConnections = DEFAULT_MAX_CONNECTIONS,
   clientTimeouts = {},
-}: GatewayConfig): ClientSettings {
+}: GatewayConfig): DownstreamSettings {
   // Idle for longer than the 60 s of most load balancers, so that they are the ones to close a connection.
   const { headers = '30s', request = '5m', idle = '75s' } = clientTimeouts;
   const requestMs = wholeMs(request);

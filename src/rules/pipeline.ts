@@ -28,7 +28,7 @@ const NO_PLAN: ChargePlan = [];
 export type GateChooser = (plan: ChargePlan) => PromiseGate | undefined;
 
 /** A path that Headgate answers itself, in the service's place. */
-export interface Endpoint {
+export interface OwnEndpoint {
   serves(context: RequestContext): boolean;
   answer(match: Match): Promise<Verdict>;
 }
@@ -43,7 +43,7 @@ export interface Stages {
   readonly reporter: Reporter;
   /** It is missing if the policy has a gate. */
   readonly fastPath: FastPath | undefined;
-  readonly endpoint: Endpoint | undefined;
+  readonly endpoint: OwnEndpoint | undefined;
 }
 
 /** Each method throws or rejects, with nothing charged, if a user's function does or if the client leaves while held. */

@@ -16,7 +16,7 @@ import { cacheFor } from './identify/lookup/cache.js';
 import { CallerLookup } from './identify/lookup/lookup.js';
 import { IdentityResolver } from './identify/resolver.js';
 import { NO_ROUTES, type Routes } from './match/routes.js';
-import { type Endpoint, type GateChooser, Pipeline } from './pipeline.js';
+import { type GateChooser, type OwnEndpoint, Pipeline } from './pipeline.js';
 import { Responder } from './respond/responder.js';
 import { namesIn, type Rule } from './rule.js';
 import type { PolicyConfig } from './schema/policy.js';
@@ -33,7 +33,7 @@ export interface WebhookSender {
 export type OpenUsage = (
   rules: RuleSet,
   warn: (message: string) => void,
-) => { endpoint: Endpoint | undefined; webhooks: WebhookSender | undefined };
+) => { endpoint: OwnEndpoint | undefined; webhooks: WebhookSender | undefined };
 
 export interface RuleSetOptions {
   /** Default: the store's own time. */

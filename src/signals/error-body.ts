@@ -3,7 +3,7 @@
 import type { HeaderReader } from './retry-after.js';
 
 /** This is what the body of an error says about rate limits. */
-export interface Explanation {
+export interface ErrorExplanation {
   /** `rate-limited` passes with time. `out-of-credit` lasts until someone pays, or until the next day. */
   readonly cause: 'rate-limited' | 'out-of-credit' | undefined;
   readonly retryAfterMs: number | undefined;
@@ -29,7 +29,7 @@ export function needsBody(status: number, header: HeaderReader): boolean {
   return (status === 400 || status === 503) && isFromAws(header);
 }
 
-export function readExplanation(body: string, header: HeaderReader): Explanation {
+export function readExplanation(body: string, header: HeaderReader): ErrorExplanation {
   if (OUT_OF_CREDIT.test(body)) return { cause: 'out-of-credit', retryAfterMs: undefined };
   if (GITHUB_SECONDARY.test(body)) return { cause: 'rate-limited', retryAfterMs: GITHUB_SECONDARY_WAIT_MS };
   const seconds = WAIT.exec(body)?.[1];

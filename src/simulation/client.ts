@@ -1,26 +1,21 @@
 import type { Clock } from '../base/clock.js';
-import type { Attempt, Endpoint } from './endpoint.js';
+import type { Callee, SimulatedAttempt } from './endpoint.js';
 import type { Random } from './random.js';
 import type { Traffic } from './scenario.js';
 
-export type Ending = 'answered' | 'refused' | 'timedOut';
+export type CallResult = 'answered' | 'refused' | 'timedOut';
 
-export type Done = (ending: Ending, retryAfterMs?: number) => void;
+export type Done = (ending: CallResult, retryAfterMs?: number) => void;
 
 /** Makes one call, with as many attempts as it sees fit, and says once how it ended. */
-export type Client = (done: Done) => void;
+export type SimulatedClient = (done: Done) => void;
 
 /** How a kind of client behaves. */
-export type ClientModel = (traffic: Traffic, endpoint: Endpoint, clock: Clock, random: Random) => Client;
+export type ClientModel = (traffic: Traffic, endpoint: Callee, clock: Clock, random: Random) => SimulatedClient;
 
 /** One attempt, which the client gives up at its timeout. */
-export function tryOnce(
-  { name, priority, cost, timeout }: Traffic,
-  endpoint: Endpoint,
-  clock: Clock,
-  done: Done,
-): void {
-  const attempt: Attempt = { caller: name, priority, cost, abandoned: false, onAbandon: undefined };
+export function tryOnce({ name, priority, cost, timeout }: Traffic, endpoint: Callee, clock: Clock, done: Done): void {
+  const attempt: SimulatedAttempt = { caller: name, priority, cost, abandoned: false, onAbandon: undefined };
   const giveUp = (): void => {
     attempt.abandoned = true;
     attempt.onAbandon?.();
@@ -34,7 +29,7 @@ export function tryOnce(
   });
 }
 
-/** The worst of manners: each attempt has the whole timeout, and the next follows at once, whatever the hint. */
+/** This client gives each attempt the whole timeout, and retries at once, whatever wait the server has named. */
 export const impatientClient: ClientModel = (traffic, endpoint, clock) => {
   function call(done: Done, retriesLeft: number): void {
     tryOnce(traffic, endpoint, clock, (ending, retryAfterMs) => {
@@ -46,7 +41,7 @@ export const impatientClient: ClientModel = (traffic, endpoint, clock) => {
 };
 
 /** A service that only calls the next one with `client`, and passes its refusals on. */
-export function relay(client: Client): Endpoint {
+export function relay(client: SimulatedClient): Callee {
   return (_attempt, reply) =>
     client((ending, retryAfterMs = 0) => reply(ending === 'answered' ? undefined : { retryAfterMs }));
 }

@@ -10,8 +10,10 @@ export interface Run {
 
 export const BASELINES = { AIMD: 'aimd', Vegas: 'vegas', Gradient2: 'gradient2' } as const;
 
-/** The scenario with no protection, then with each baseline if they are wanted, and its own; and where
- * clients retry, with Headgate's client in their place. */
+/**
+ * Runs the scenario with no protection, with each baseline if they are wanted, and with its own protection. If its
+ * clients retry, it also runs with Headgate's client in their place.
+ */
 export function compare(scenario: Scenario, seed: number, withBaselines: boolean): Run[] {
   const { gate, limiter } = scenario;
   const protections = new Map<string, Protection>([['no protection', {}]]);

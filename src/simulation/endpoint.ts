@@ -1,7 +1,7 @@
 import type { EntryOptions, Refusal } from '../backpressure/gate/index.js';
 
 /** One attempt at a call. */
-export interface Attempt extends EntryOptions {
+export interface SimulatedAttempt extends EntryOptions {
   readonly caller: string;
   readonly cost: number;
   /** Whether the client has stopped waiting for it. */
@@ -11,15 +11,15 @@ export interface Attempt extends EntryOptions {
 }
 
 /** An attempt with the work that it asks of the modelled service. */
-export interface Job extends Attempt {
+export interface Job extends SimulatedAttempt {
   /** How long it takes on a service that is idle and well. */
   readonly workMs: number;
   readonly usesWorker: boolean;
   readonly fails: boolean;
 }
 
-/** With nothing for a success. */
-export type Reply = (refusal?: Pick<Refusal, 'retryAfterMs'>) => void;
+/** A success is a reply with no argument. */
+export type AttemptReply = (refusal?: Pick<Refusal, 'retryAfterMs'>) => void;
 
 /** Anything that can be called: a service, or a protection in front of another endpoint. */
-export type Endpoint<Call extends Attempt = Attempt> = (attempt: Call, reply: Reply) => void;
+export type Callee<Call extends SimulatedAttempt = SimulatedAttempt> = (attempt: Call, reply: AttemptReply) => void;

@@ -4,9 +4,9 @@ import type { Finding } from '../client/classify.js';
 import { Scheduler } from '../client/scheduler.js';
 import { readSettings } from '../client/settings.js';
 import { Target } from '../client/target.js';
-import { type ClientModel, type Done, type Ending, tryOnce } from './client.js';
+import { type CallResult, type ClientModel, type Done, tryOnce } from './client.js';
 
-const OUTCOMES: Readonly<Record<Ending, Finding['outcome']>> = {
+const OUTCOMES: Readonly<Record<CallResult, Finding['outcome']>> = {
   answered: 'success',
   refused: 'overloaded',
   timedOut: 'failure',

@@ -1,7 +1,7 @@
 import type { PromiseGate, Ticket } from '../backpressure/gate/index.js';
 import type { Clock } from '../base/clock.js';
 import type { SyncLimiter } from '../limiter/api.js';
-import type { Endpoint, Job } from './endpoint.js';
+import type { Callee, Job } from './endpoint.js';
 
 /**
  * What a gate hears when a client gives up. With a `signal`, as in `gate.run`, work that has started keeps its slot.
@@ -9,7 +9,7 @@ import type { Endpoint, Job } from './endpoint.js';
  */
 export type Departure = 'signal' | 'disconnect' | 'silent';
 
-export function behindGate(gate: PromiseGate, service: Endpoint<Job>, departure: Departure): Endpoint<Job> {
+export function behindGate(gate: PromiseGate, service: Callee<Job>, departure: Departure): Callee<Job> {
   return (job, reply) => {
     const proceed = (ticket: Ticket): void => {
       if (ticket.refusal !== undefined) {
@@ -33,7 +33,7 @@ export function behindGate(gate: PromiseGate, service: Endpoint<Job>, departure:
   };
 }
 
-export function behindLimiter(limiter: SyncLimiter, service: Endpoint<Job>, clock: Clock): Endpoint<Job> {
+export function behindLimiter(limiter: SyncLimiter, service: Callee<Job>, clock: Clock): Callee<Job> {
   return (attempt, reply) => {
     const decision = limiter.takeSync(attempt.caller, { cost: attempt.cost });
     if (!decision.allowed) reply(decision);

@@ -37,4 +37,4 @@ export const SHAPES = {
   bimodal: { p99: 100 / BIMODAL_MEAN, draw: (random) => (random() < 0.1 ? 100 : 1) / BIMODAL_MEAN },
 } satisfies Record<string, { p99: number; draw: (random: Random) => number }>;
 
-export type Shape = keyof typeof SHAPES;
+export type LatencyShape = keyof typeof SHAPES;

@@ -1,16 +1,16 @@
-import type { Ending } from './client.js';
+import type { CallResult } from './client.js';
 
 /** How the calls that ended in some stretch of time did so. */
-export interface Summary extends Record<Ending, number> {
+export interface Summary extends Record<CallResult, number> {
   /** The calls that began in that time, some of which may not have ended. */
   started: number;
-  /** That reached the modelled service or its protection. */
+  /** The attempts that reached the modelled service or its protection. */
   attempts: number;
   /** The work that went into answers, as the mean number of workers that it would keep busy if none were slowed. */
   usefulWorkers: number;
   /** Answers a second. */
   goodput: number;
-  /** Of the answered calls, waits and retries included; `NaN` if there were none. */
+  /** These are latencies of the answered calls, with their waits and retries. They are `NaN` if there were none. */
   p50Ms: number;
   p99Ms: number;
 }
@@ -47,7 +47,7 @@ export class Recording {
     this.slices = Array.from({ length: slices }, () => Array.from({ length: clients }, empty));
   }
 
-  add(client: number, ending: Ending, startedAt: number, now: number): void {
+  add(client: number, ending: CallResult, startedAt: number, now: number): void {
     const slice = this.sliceAt(client, now);
     if (ending === 'answered') slice?.latencies.push(now - startedAt);
     else if (slice !== undefined) slice[ending]++;

@@ -1,6 +1,6 @@
 import type { GateOptions, Priority } from '../backpressure/gate/index.js';
 import type { LimitOptions } from '../limiter/limit-options.js';
-import { SHAPES, type Shape } from './random.js';
+import { type LatencyShape, SHAPES } from './random.js';
 
 /** Times are in milliseconds throughout. */
 export interface Scenario {
@@ -23,7 +23,7 @@ export interface ServiceModel {
   readonly workers: number;
   /** The mean time of a call. */
   readonly time: number;
-  readonly shape: Shape;
+  readonly shape: LatencyShape;
   /** Calls beyond the workers wait in order (`fifo`, the default), or all run at once and more slowly (`shared`). */
   readonly schedule?: (typeof SCHEDULES)[number] | undefined;
   /** The workers are split into this many pools, and each call goes to one by chance. */
@@ -64,7 +64,7 @@ export interface Traffic {
   readonly retries: number;
   /** The mean time and the shape of these calls, where they differ from the service's. */
   readonly time?: number | undefined;
-  readonly shape?: Shape | undefined;
+  readonly shape?: LatencyShape | undefined;
   /** It is false for calls that only wait, as long polls do. The service's changes do not affect those. */
   readonly usesWorker?: boolean | undefined;
   /** The service answers each of these calls as if it were overloaded. */

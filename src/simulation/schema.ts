@@ -18,7 +18,7 @@ import { gate } from '../rules/schema/gate.js';
 import { checkLimit, limitFields } from '../rules/schema/limit.js';
 import type { Infer } from '../rules/schema/schema.js';
 import { LEAST_LOOP_PAUSE_MS } from './arrivals.js';
-import { SHAPES, type Shape } from './random.js';
+import { type LatencyShape, SHAPES } from './random.js';
 import { SCHEDULES, type Scenario, unloadedP99 } from './scenario.js';
 
 /** An unprotected service holds every call in memory. */
@@ -30,7 +30,7 @@ const span = moment.refine((ms) => ms >= 0.001, ' is too short: use a duration a
 
 const MAX_WORKERS = 100_000;
 const MAX_CALLS = 1_000_000;
-const shape = choice(Object.keys(SHAPES) as Shape[]);
+const shape = choice(Object.keys(SHAPES) as LatencyShape[]);
 const rate = number(0, 10_000_000);
 
 const change = mapping({

@@ -1,5 +1,5 @@
 import type { Clock } from '../base/clock.js';
-import type { Endpoint, Job } from './endpoint.js';
+import type { Callee, Job } from './endpoint.js';
 import { FifoPool, type Pool, SharedPool } from './pools.js';
 import type { Random } from './random.js';
 import type { ServiceModel } from './scenario.js';
@@ -7,7 +7,7 @@ import type { ServiceModel } from './scenario.js';
 const UNAVAILABLE = { retryAfterMs: 0 };
 
 /** Like most real services, this one works on for callers who have left. */
-export function modelService(model: ServiceModel, clock: Clock, random: Random): Endpoint<Job> {
+export function modelService(model: ServiceModel, clock: Clock, random: Random): Callee<Job> {
   const { crowding, shards, backlog = Infinity } = model;
   let { workers } = model;
   const PoolKind = model.schedule === 'shared' ? SharedPool : FifoPool;

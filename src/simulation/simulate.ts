@@ -4,7 +4,7 @@ import { createLimiter } from '../limiter/create-limiter.js';
 import type { LimitOptions } from '../limiter/limit-options.js';
 import { sendTraffic } from './arrivals.js';
 import { type ClientModel, impatientClient, relay } from './client.js';
-import type { Endpoint } from './endpoint.js';
+import type { Callee } from './endpoint.js';
 import { behindGate, behindLimiter, type Departure } from './protection.js';
 import { type Random, SHAPES, seededRandom } from './random.js';
 import { Recording } from './record.js';
@@ -45,7 +45,7 @@ export function simulate(scenario: Scenario, protection: Protection, settings: R
   for (const [index, traffic] of scenario.clients.entries()) {
     const { time = scenario.service.time, shape = scenario.service.shape, usesWorker = true, fails = false } = traffic;
     const workRandom = newRandom();
-    const counted: Endpoint = (attempt, reply) => {
+    const counted: Callee = (attempt, reply) => {
       recording.count(index, 'attempts', clock.now());
       // The work is drawn on arrival, so that a call takes as long under one protection as under another.
       const workMs = time * SHAPES[shape].draw(workRandom);

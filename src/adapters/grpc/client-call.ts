@@ -5,7 +5,7 @@ import { RejectedError } from '../../base/errors.js';
 import { checkFields } from '../../base/options.js';
 import type { Classification, Outcome, Result } from '../../client/api.js';
 import { withCredential } from '../../client/credential.js';
-import type { Engine } from '../../client/engine.js';
+import type { ClientEngine } from '../../client/engine.js';
 import { CODES, httpStatusOf, writeRefusal } from '../../signals/grpc-status.js';
 import { refusalFor } from '../../signals/refusal.js';
 import type { CallTerms, ClientInterceptorOptions } from './api.js';
@@ -34,7 +34,7 @@ const SILENCE: AttemptResult = { status: 200, headers: { get: () => undefined },
 
 /** One call through the client interceptor. Each attempt is a call further down the chain. */
 export class ClientCall implements InnerCall {
-  private readonly engine: Engine;
+  private readonly engine: ClientEngine;
   private readonly perCall: ClientInterceptorOptions['perCall'];
   private readonly nextCall: NextCall;
   private readonly outbox: Outbox;
@@ -50,7 +50,7 @@ export class ClientCall implements InnerCall {
   private committed = false;
 
   constructor(
-    engine: Engine,
+    engine: ClientEngine,
     perCall: ClientInterceptorOptions['perCall'],
     options: InterceptorOptions,
     nextCall: NextCall,

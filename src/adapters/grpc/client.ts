@@ -1,6 +1,6 @@
 import type { InterceptorOptions, NextCall } from '@grpc/grpc-js';
 import { checkFields, readOptionalFunction } from '../../base/options.js';
-import { Engine } from '../../client/engine.js';
+import { ClientEngine } from '../../client/engine.js';
 import { readSettings } from '../../client/settings.js';
 import type { ClientInterceptor, ClientInterceptorOptions } from './api.js';
 import { ClientCall } from './client-call.js';
@@ -18,7 +18,7 @@ export function createClientInterceptor(options: ClientInterceptorOptions = {}):
   checkFields('createClientInterceptor()', options, FIELDS);
   const { perCall, ...settings } = options;
   readOptionalFunction('perCall', perCall);
-  const engine = new Engine(readSettings(settings));
+  const engine = new ClientEngine(readSettings(settings));
   const { on, stats } = engine.runner();
   const intercept = (callOptions: InterceptorOptions, nextCall: NextCall): ClientCall =>
     new ClientCall(engine, perCall, callOptions, nextCall);

@@ -3,7 +3,7 @@ import { RejectedError } from '../../base/errors.js';
 import { checkFields, readSignal } from '../../base/options.js';
 import type { EntryOptions, Gate, GateEvents, GateStats, Permit, Refusal, RunOptions } from './api.js';
 import { Semaphore } from './semaphore.js';
-import type { Settings } from './settings.js';
+import type { GateSettings } from './settings.js';
 import type { Ticket } from './ticket.js';
 
 const RUN_FIELDS = ['caller', 'priority', 'cost', 'signal'];
@@ -21,7 +21,7 @@ export class PromiseGate implements Gate {
     }
   });
 
-  constructor(settings: Settings) {
+  constructor(settings: GateSettings) {
     this.semaphore = new Semaphore(settings);
     this.mostQueued = settings.queue;
   }

@@ -4,7 +4,7 @@ import type { TimerQueue } from '../../base/timer-queue.js';
 import { PRIORITIES } from './api.js';
 import { Flow } from './flow.js';
 import type { QueueTimeout } from './queue-timeout.js';
-import type { Settings, Share } from './settings.js';
+import type { GateSettings, Share } from './settings.js';
 import type { Ticket } from './ticket.js';
 
 /** So many empty flows are kept, beyond one for each that has waiters, because their callers are likely to return. */
@@ -42,7 +42,7 @@ export class Queue {
   private readonly timers: TimerQueue;
 
   constructor(
-    { queue, maxWaitMs, shares, clock }: Settings,
+    { queue, maxWaitMs, shares, clock }: GateSettings,
     timeout: QueueTimeout,
     timers: TimerQueue,
     owner: QueueOwner,

@@ -8,7 +8,7 @@ import { Queue, type QueueOwner } from './queue.js';
 import { AdaptiveTimeout, fixedTimeout } from './queue-timeout.js';
 import type { RunningCall } from './running-calls.js';
 import { ServiceTime } from './service-time.js';
-import { ROUNDING, type Settings, type Share } from './settings.js';
+import { type GateSettings, ROUNDING, type Share } from './settings.js';
 import { type Ending, type Issuer, Ticket } from './ticket.js';
 
 const CLOSED: Refusal = { reason: 'closed', retryAfterMs: Infinity };
@@ -43,7 +43,7 @@ export class Semaphore implements Issuer, QueueOwner, Slots {
   private closing: Promise<void> | undefined = undefined;
   private onIdle: (() => void) | undefined = undefined;
 
-  constructor(settings: Settings) {
+  constructor(settings: GateSettings) {
     const { clock, estimator, maxWaitMs, maxLoopDelayMs } = settings;
     this.clock = clock;
     this.shares = settings.shares;

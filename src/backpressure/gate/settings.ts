@@ -20,7 +20,7 @@ export interface Share {
 }
 
 /** One gate's own: the estimator and the shares change as it runs. */
-export interface Settings {
+export interface GateSettings {
   /** None for a fixed limit. */
   readonly estimator: Estimator | undefined;
   readonly initialLimit: number;
@@ -33,7 +33,7 @@ export interface Settings {
   readonly clock: Clock;
 }
 
-export function readSettings(options: GateOptions): Settings {
+export function readSettings(options: GateOptions): GateSettings {
   checkFields('createGate()', options, GATE_FIELDS);
   const { concurrency = 'adaptive', queue = 10_000, maxWait, callers = {}, random = Math.random } = options;
   if (typeof random !== 'function') throw invalid('random', random, 'use a function such as Math.random');

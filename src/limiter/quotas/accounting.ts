@@ -4,7 +4,7 @@ import { allDone, andThen, type Eventually, mapSequentially } from '../../base/e
 import { allFit, createOperation, type Item, type Operation, type StoreAnswer } from '../../stores/store.js';
 import { type NamedLimit, updateCalendar } from '../limit.js';
 import { CurrentPeriod } from './current-period.js';
-import { erasedByReset, eventItem, type Sender } from './events.js';
+import { erasedByReset, eventItem, type OperationSender } from './events.js';
 import { spanAt, usedLimit } from './side-limits.js';
 import { Thresholds } from './thresholds.js';
 
@@ -38,12 +38,12 @@ export function isQuota(item: Item): item is Item & { limit: NamedLimit } {
  */
 export class QuotaAccounting {
   readonly thresholds: Thresholds;
-  private readonly sender: Sender;
+  private readonly sender: OperationSender;
   private readonly clock: Clock;
   private readonly usesLeases: boolean;
   private readonly periods = new WeakMap<NamedLimit, CurrentPeriod>();
 
-  constructor(sender: Sender, clock: Clock, usesLeases: boolean) {
+  constructor(sender: OperationSender, clock: Clock, usesLeases: boolean) {
     this.sender = sender;
     this.clock = clock;
     this.usesLeases = usesLeases;

@@ -12,7 +12,7 @@ import { keptUntil, sideLimit } from './side-limits.js';
 const MIN_LIFE_MS = 35 * DAY_MS;
 
 /** Sends an operation to the store as it is. */
-export interface Sender {
+export interface OperationSender {
   send(operation: Operation): Eventually<StoreAnswer[]>;
 }
 
@@ -37,7 +37,7 @@ export function eventItem(quota: NamedLimit, { kind, key, amount, id }: QuotaEve
 }
 
 /** Checks counters as they are stored, whatever calendar they were charged under. It throws in an outage. */
-export function checkStored(sender: Sender, items: readonly QuotaCounter[]): Eventually<StoreAnswer[]> {
+export function checkStored(sender: OperationSender, items: readonly QuotaCounter[]): Eventually<StoreAnswer[]> {
   const probes = items.map(({ limit, key }) => ({ limit: sideLimit(limit, limit.scope, { until: 0 }), key, cost: 0 }));
   return andThen(sender.send(createOperation('check', probes)), (answers) => {
     if (answers.some(({ degraded }) => degraded)) throw new RejectedError('store-unavailable', RETRY_HINT_MS);
@@ -45,13 +45,13 @@ export function checkStored(sender: Sender, items: readonly QuotaCounter[]): Eve
   });
 }
 
-export function readStored(sender: Sender, items: readonly QuotaCounter[]): Eventually<number[]> {
+export function readStored(sender: OperationSender, items: readonly QuotaCounter[]): Eventually<number[]> {
   return andThen(checkStored(sender, items), (answers) => answers.map(({ inUse }) => inUse));
 }
 
 /** Returns the events that say how much usage a reset of these items is about to erase. */
 export function erasedByReset(
-  sender: Sender,
+  sender: OperationSender,
   items: readonly (Item & { limit: NamedLimit })[],
   now: number,
 ): Eventually<Item[]> {

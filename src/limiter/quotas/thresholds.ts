@@ -4,7 +4,7 @@ import { inBackground } from '../../base/eventually.js';
 import { allFit, createOperation, type Item, type StoreAnswer } from '../../stores/store.js';
 import type { NamedLimit } from '../limit.js';
 import type { CurrentPeriod } from './current-period.js';
-import type { Sender } from './events.js';
+import type { OperationSender } from './events.js';
 import { type Span, warnedScope } from './scopes.js';
 import { sideLimit } from './side-limits.js';
 
@@ -23,9 +23,9 @@ export interface ThresholdReached extends Span {
 export class Thresholds extends Emitter<{ reached: ThresholdReached }> {
   /** Gives counters to charge together with the claim to a threshold, so that either both are stored or neither. */
   alongside: ((reached: ThresholdReached) => Item[]) | undefined = undefined;
-  private readonly sender: Sender;
+  private readonly sender: OperationSender;
 
-  constructor(sender: Sender) {
+  constructor(sender: OperationSender) {
     super('reached');
     this.sender = sender;
   }

@@ -1,6 +1,6 @@
 import { RETRY_HINT_MS } from '../../algorithms/charge.js';
 import type { Match } from '../../rules/match/match.js';
-import type { Endpoint } from '../../rules/pipeline.js';
+import type { OwnEndpoint } from '../../rules/pipeline.js';
 import type { RulePlan } from '../../rules/plan/charge-plan.js';
 import { planCharges } from '../../rules/plan/plan.js';
 import type { RequestContext } from '../../rules/request/context.js';
@@ -13,7 +13,7 @@ import { isLongLimit } from '../../stores/store.js';
 import { readOwnUsage } from './own-usage.js';
 
 /** Answers a caller who asks for its own usage. */
-export class UsageEndpoint implements Endpoint {
+export class UsageEndpoint implements OwnEndpoint {
   private readonly path: string;
   private readonly rules: RuleSet;
   private readonly origins: readonly string[];

@@ -2,8 +2,8 @@ import { parseRanges, rangeTest } from '../identify/address.js';
 import type { Identity } from '../identify/identity.js';
 import { nameTest } from './matcher.js';
 
-export type Client = Pick<Identity, 'caller' | 'address'>;
-export type ClientMatcher = (client: Client) => boolean;
+export type ClientIdentity = Pick<Identity, 'caller' | 'address'>;
+export type ClientMatcher = (client: ClientIdentity) => boolean;
 
 /** Returns a test for whether a request comes from one of these addresses, ranges or callers. */
 export function clientMatcher(entries: readonly string[]): ClientMatcher {

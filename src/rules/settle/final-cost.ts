@@ -4,7 +4,7 @@ import type { PlannedCharge } from '../plan/charge-plan.js';
 import type { UsageCost } from '../schema/named-costs.js';
 
 /** How a request has ended. */
-export interface Ending {
+export interface ResponseEnding {
   /** It is missing if the client left before any response. */
   readonly status: number | undefined;
   /** It is false if the request never reached the service. Default true. */
@@ -23,7 +23,7 @@ const ANSWERS_TO_GUESSES = new Set([401, 404]);
 const BY_ADDRESS = /(?:^|\|)ip:/;
 
 /** What a charge comes to in the end. A request that was never served counts on rate limits, but not on quotas. */
-export function finalCost(charge: Charged, { status, served = true, costOf, usage }: Ending): number {
+export function finalCost(charge: Charged, { status, served = true, costOf, usage }: ResponseEnding): number {
   if (charge.usageCost !== undefined) return usage?.finalCost(charge.usageCost) ?? 0;
   if (!isChargedOn(charge, status)) return 0;
   if (!served && isLongLimit(charge.limit) && !countsAbuse(charge, status)) return 0;

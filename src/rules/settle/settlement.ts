@@ -5,7 +5,7 @@ import { isSlot } from '../../limiter/charge.js';
 import { readCosts } from '../../limiter/limit-set.js';
 import type { Outcome, RuleCharge } from '../enforce/outcome.js';
 import type { PlannedCharge } from '../plan/charge-plan.js';
-import { type Ending, finalCost } from './final-cost.js';
+import { finalCost, type ResponseEnding } from './final-cost.js';
 
 /**
  * The settle stage, which ends what a request holds: its charges, its slots and its permit. A charge and a permit each
@@ -54,7 +54,7 @@ export class Settlement {
   }
 
   /** Settles every charge by more than the status: the service's own word on the cost, or that it was never reached. */
-  correct(ending: Ending): void {
+  correct(ending: ResponseEnding): void {
     void settleAll(this.charges, ending);
   }
 
@@ -83,7 +83,7 @@ export function settlementOf(outcome: Outcome): Settlement {
   return refund === undefined ? NOTHING_TO_SETTLE : new Settlement([], undefined, refund);
 }
 
-function settleAll(charges: readonly RuleCharge[], ending: Ending): Promise<unknown> | undefined {
+function settleAll(charges: readonly RuleCharge[], ending: ResponseEnding): Promise<unknown> | undefined {
   return allDone(charges.map((charge) => inBackground(() => charge.settle((item) => finalCost(item, ending)))));
 }
 

@@ -2,18 +2,18 @@
 import { type Bounds, type Call, clamp, type Estimator } from './estimator.js';
 
 /** The next limit, from the present one and a sample. */
-export type Rule = (limit: number, latencyMs: number, inFlight: number, overloaded: boolean) => number;
+export type BaselineRule = (limit: number, latencyMs: number, inFlight: number, overloaded: boolean) => number;
 
 const AIMD_TIMEOUT_MS = 5000;
 
-export function aimd(): Rule {
+export function aimd(): BaselineRule {
   return (limit, latencyMs, inFlight, overloaded) => {
     if (overloaded || latencyMs > AIMD_TIMEOUT_MS) return Math.floor(0.9 * limit);
     return inFlight >= limit / 2 ? limit + 1 : limit;
   };
 }
 
-export function gradient2(): Rule {
+export function gradient2(): BaselineRule {
   let longMs = 0;
   let samples = 0;
   return (limit, latencyMs, inFlight) => {
@@ -25,7 +25,7 @@ export function gradient2(): Rule {
   };
 }
 
-export function vegas(random: () => number): Rule {
+export function vegas(random: () => number): BaselineRule {
   const drawJitter = (): number => 0.5 + random() / 2;
   let baseMs = Infinity;
   let sinceProbe = 0;
@@ -54,14 +54,14 @@ const LEAST_LATENCY_MS = 0.001;
 export class Baseline implements Estimator {
   readonly learning = false;
   readonly unloaded = undefined;
-  private readonly rule: Rule;
+  private readonly rule: BaselineRule;
   readonly bounds: Bounds;
   private readonly windowMs: number;
   private estimate: number;
   private closesAt = -Infinity;
   private window = emptyWindow();
 
-  constructor(rule: Rule, bounds: Bounds, windowMs: number) {
+  constructor(rule: BaselineRule, bounds: Bounds, windowMs: number) {
     this.rule = rule;
     this.bounds = bounds;
     this.windowMs = windowMs;

@@ -4,7 +4,7 @@ import { TLSSocket } from 'node:tls';
 import type { Clock } from '../../../base/clock.js';
 import { readListen } from '../../../base/listen.js';
 import type { GatewayConfig } from '../../../policy/gateway-schema.js';
-import { type ClientSettings, clientSettings } from '../../../policy/gateway-settings.js';
+import { clientSettings, type DownstreamSettings } from '../../../policy/gateway-settings.js';
 import { ListenerTls } from '../../listener-tls.js';
 import type { Log } from '../../log.js';
 import { PortBinding } from '../../port-binding.js';
@@ -25,7 +25,7 @@ export class HttpListener {
   private readonly sweeper = setInterval(() => this.sweep(), SWEEP_MS).unref();
   private readonly address: string;
   private readonly tls: ListenerTls;
-  private settings: ClientSettings;
+  private settings: DownstreamSettings;
   private isClosing = false;
 
   constructor(config: GatewayConfig, clock: Clock, log: Log, handle: (client: Downstream) => void) {
@@ -108,7 +108,7 @@ export class HttpListener {
     });
   }
 
-  private enforce(settings: ClientSettings): void {
+  private enforce(settings: DownstreamSettings): void {
     this.settings = settings;
     this.server.maxConnections = settings.maxConnections;
     this.server.headersTimeout = settings.headersMs;

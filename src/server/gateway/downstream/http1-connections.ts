@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Socket } from 'node:net';
-import type { ClientSettings } from '../../../policy/gateway-settings.js';
+import type { DownstreamSettings } from '../../../policy/gateway-settings.js';
 import { cutOff } from '../../port-binding.js';
 import { ClientTimer } from './client-timer.js';
 import type { ClientPeer } from './downstream.js';
@@ -64,7 +64,7 @@ export class Http1Connections {
     }
   }
 
-  sweep(now: number, { idleMs, requestMs }: ClientSettings): void {
+  sweep(now: number, { idleMs, requestMs }: DownstreamSettings): void {
     for (const [socket, connection] of this.open) {
       if (connection.latest?.response.writableFinished) connection.latest = undefined;
       if (connection.upload?.response.req.complete) connection.upload = undefined;

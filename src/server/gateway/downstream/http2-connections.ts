@@ -2,7 +2,7 @@ import { type IncomingHttpHeaders, METHODS, maxHeaderSize } from 'node:http';
 import { createServer, type ServerHttp2Session, type ServerHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
 import { List } from '../../../base/list.js';
-import type { ClientSettings } from '../../../policy/gateway-settings.js';
+import type { DownstreamSettings } from '../../../policy/gateway-settings.js';
 import type { Fields } from '../fields.js';
 import { CONNECTION_WINDOW_BYTES, SESSION_OPTIONS, STREAM_WINDOW_BYTES } from '../http2-settings.js';
 import { releaseStream } from '../release-stream.js';
@@ -64,7 +64,7 @@ export class Http2Connections {
     for (const { session } of this.open) session.close();
   }
 
-  sweep(now: number, settings: ClientSettings): void {
+  sweep(now: number, settings: DownstreamSettings): void {
     for (const { socket, session, streams, timer, requests } of this.open) {
       let isWriting = false;
       for (const client of streams) {

@@ -2,7 +2,7 @@ import type { Buffer } from 'node:buffer';
 import type { IncomingHttpHeaders } from 'node:http';
 import { constants, type ServerHttp2Stream } from 'node:http2';
 import type { Linked } from '../../../base/list.js';
-import type { ClientSettings } from '../../../policy/gateway-settings.js';
+import type { DownstreamSettings } from '../../../policy/gateway-settings.js';
 import { type Fields, toHttp2Headers } from '../fields.js';
 import { isGrpc } from '../grpc.js';
 import { ClientTimer } from './client-timer.js';
@@ -131,7 +131,7 @@ export class Http2Downstream extends Downstream implements Linked<Http2Downstrea
   }
 
   /** Resets the stream if its client has stopped sending or reading, or goes on sending after the response. */
-  sweep(now: number, { idleMs, requestMs }: ClientSettings): void {
+  sweep(now: number, { idleMs, requestMs }: DownstreamSettings): void {
     const { stream, body } = this;
     this.timer ??= new ClientTimer();
     if (this.gone) {
