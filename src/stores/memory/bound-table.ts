@@ -34,7 +34,8 @@ export class BoundTable implements BoundLimit {
 
   take(key: string, cost: number, origin?: string): Answer | undefined {
     const { counter } = this;
-    counter.now = this.clock.now();
+    // The full path reads the clock itself.
+    if (cost <= this.maxPlainCost) counter.now = this.clock.now();
     if (this.load(key, cost)) {
       if (chargePlain(counter)) this.save();
       if (counter.status === FITS || this.answersDenials) return counter;
